@@ -1,0 +1,1 @@
+toposc_library(graph toposc_base)

@@ -1,0 +1,1 @@
+toposc_library(runtime toposc_base Threads::Threads)

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/tensor.h"
+
+namespace toposc {
+
+struct Port {
+  enum class Kind : uint8_t { Input, State, Output };  // Parameters that a step updates are State.
+  std::string name;
+  Kind kind = Kind::Input;
+  Type type;
+};
+
+// A model, ready to step on one device. Its fixed weights were given when it was opened.
+class Session {
+ public:
+  virtual ~Session() = default;
+
+  // Only what a step reads or writes has a port. An output may share its name with an input or a state.
+  virtual const std::vector<Port>& ports() const = 0;
+  // `value` has the port's type. It is copied, and stays until it is written again or a step updates it.
+  virtual void write(size_t port, const Tensor& value) = 0;
+  // Waits for the steps so far. The tensor may share the session's memory: it is good until the next step.
+  virtual Tensor read(size_t port) = 0;
+
+  // Starts one step; a device may still be working on it when this returns.
+  virtual void step() = 0;
+  // Waits for the steps so far. A failed check, such as an index out of range, is thrown as an Error by
+  // `step`, `read` or `finish`, whichever learns of it first.
+  virtual void finish() {}
+
+  // Runs one step, and gives the seconds that each of the plan's launches took, over all its iterations.
+  virtual std::vector<double> profile_step() = 0;
+};
+
+}  // namespace toposc
