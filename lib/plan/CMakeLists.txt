@@ -1,0 +1,1 @@
+toposc_library(plan toposc_base)
