@@ -1,0 +1,1 @@
+toposc_library(kernels toposc_expr toposc_loop)

@@ -1,0 +1,228 @@
+#include "kernels/expr_emitter.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/error.h"
+#include "kernels/math.h"
+
+namespace toposc::kernels {
+
+using expr::Atom;
+using expr::Expr;
+using expr::Index;
+using loop::Value;
+
+namespace {
+
+// Up to this stride, loading all that lies between the lanes and shuffling beats a gather.
+constexpr int64_t kShuffledStride = 4;
+
+// Each round interleaves row i with row i + n / 2; after log2(n) rounds the rows are the columns.
+std::vector<Value> transposed(loop::Builder& builder, std::vector<Value> rows) {
+  const int size = static_cast<int>(rows.size());
+  for (int round = 1; round < size; round *= 2) {
+    std::vector<Value> next;
+    for (int row = 0; row < size; ++row) {
+      std::vector<int> pattern(size);
+      for (int lane = 0; lane < size; ++lane)
+        pattern[lane] = (lane % 2 * size) + (row % 2 * size / 2) + (lane / 2);
+      next.push_back(builder.shuffle(rows[row / 2], rows[(row / 2) + (size / 2)], std::move(pattern)));
+    }
+    rows = std::move(next);
+  }
+  return rows;
+}
+
+}  // namespace
+
+ExprEmitter::ExprEmitter(loop::Builder& builder, expr::Algebra& algebra, int lanes, int64_t margin_bytes)
+    : builder_(builder), algebra_(algebra), lanes_(lanes), margin_bytes_(margin_bytes) {
+  variables_.fill(loop::kNoValue);
+}
+
+Index ExprEmitter::bind(int variable, Value value, int64_t extent) {
+  variables_[variable] = value;
+  return algebra_.variable(variable, extent);
+}
+
+std::vector<Value> ExprEmitter::emit(std::span<const Expr> exprs, std::span<const Value> reduced) {
+  reduced_ = reduced;
+  values_.clear();
+  if (lanes_ > 1 && exprs.size() >= lanes_) transpose_squares(exprs);
+  std::vector<Value> results;
+  for (const Expr expr : exprs) results.push_back(value_of(expr));
+  return results;
+}
+
+Value ExprEmitter::emit(Index index) {
+  values_.clear();
+  return index_as(index, builder_.index_dtype());
+}
+
+Value ExprEmitter::value_of(Expr expr) {
+  if (const auto known = values_.find(expr); known != values_.end()) return known->second;
+  const Value value = compute(algebra_[expr]);
+  return values_[expr] = value;
+}
+
+Value ExprEmitter::compute(const expr::Node& node) {
+  using Kind = expr::Node::Kind;
+  switch (node.kind) {
+    case Kind::Literal:
+      return builder_.constant(node.literal());
+    case Kind::Position:
+      return builder_.cast(index_as(node.indices[0], narrowest_dtype(node.indices[0])), node.dtype);
+    case Kind::NonNegative: {
+      // Compared with the constant, the rest of the sum is shared between unrolled points.
+      const expr::Sum& sum = algebra_[node.indices[0]];
+      const Index varying = algebra_.shift(node.indices[0], -sum.constant);
+      const bool is_narrow = narrowest_dtype(node.indices[0]) == narrowest_dtype(varying);
+      const DType dtype = is_narrow ? narrowest_dtype(varying) : builder_.index_dtype();
+      return builder_.apply(ScalarOp::LessEqual, {builder_.constant(Scalar::integer(dtype, -sum.constant)),
+                                                  index_as(varying, dtype)});
+    }
+    case Kind::Load:
+      return load(node.source, node.indices[0]);
+    case Kind::Reduced:
+      return reduced_[node.source];
+    case Kind::Apply:
+      break;
+  }
+  return compute_apply(node);
+}
+
+Value ExprEmitter::compute_apply(const expr::Node& node) {
+  std::vector<Value> operands;
+  for (const Expr operand : node.operands) operands.push_back(value_of(operand));
+  return math::apply(builder_, node.op, node.dtype, operands);
+}
+
+DType ExprEmitter::narrowest_dtype(Index index) const {
+  const expr::Sum& sum = algebra_[index];
+  const bool is_vector = (sum.variables & expr::only(kLane)) != 0;
+  return is_vector && sum.min > INT32_MIN / 2 && sum.max < INT32_MAX / 2 ? DType::I32
+                                                                         : builder_.index_dtype();
+}
+
+Value ExprEmitter::index_as(Index index, DType dtype) {
+  const expr::Sum& sum = algebra_[index];
+  std::vector<Value> parts;
+  for (const expr::Term& term : sum.terms) {
+    parts.push_back(builder_.apply(ScalarOp::Mul, atom_as(algebra_[term.atom], dtype), term.scale));
+  }
+  // Values are numbered as they are made, so this order adds the outer loops' terms first, to be hoisted.
+  std::vector<size_t> order(parts.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto rank = [&](size_t part) {
+    const Atom& atom = algebra_[sum.terms[part].atom];
+    const bool is_plain = atom.kind == Atom::Kind::Variable && atom.source < kLane;
+    return std::pair(builder_.type_of(parts[part]).lanes, is_plain ? variables_[atom.source] : parts[part]);
+  };
+  std::ranges::sort(order, {}, rank);
+  Value total = builder_.constant(Scalar::integer(dtype, 0));
+  for (const size_t part : order) total = builder_.add(total, parts[part]);
+  return builder_.apply(ScalarOp::Add, total, sum.constant);
+}
+
+Value ExprEmitter::atom_as(const Atom& atom, DType dtype) {
+  if (atom.kind == Atom::Kind::Lookup) return builder_.cast(value_of(Expr{atom.source}), dtype);
+  if (atom.kind == Atom::Kind::Variable) {
+    if (atom.source == kLane) return builder_.lane_numbers(dtype, lanes_);
+    if (atom.source >= expr::kFirstCounter)
+      return builder_.cast(builder_.counter(atom.source - expr::kFirstCounter), dtype);
+    ensure(variables_[atom.source] != loop::kNoValue, "every variable is bound");
+    return builder_.cast(variables_[atom.source], dtype);
+  }
+  // The algebra keeps dividends non-negative, and unsigned division is the cheaper kind.
+  const DType wide = narrowest_dtype(atom.dividend());
+  const Value dividend =
+      builder_.bitcast(index_as(atom.dividend(), wide), wide == DType::I32 ? DType::U32 : DType::U64);
+  const ScalarOp op = atom.kind == Atom::Kind::Div ? ScalarOp::Div : ScalarOp::Rem;
+  return builder_.cast(builder_.bitcast(builder_.apply(op, dividend, atom.size), wide), dtype);
+}
+
+Index ExprEmitter::at_lane(Index index, int64_t lane) {
+  return algebra_.add(index, algebra_.shift(algebra_.variable(kLane, lanes_), -lane),
+                      -algebra_.stride(index, kLane).value_or(0));
+}
+
+// An address that could leave the margins is clamped. That moves no run that holds a real element.
+Value ExprEmitter::load_run(int memory, Index first, int lanes) {
+  const loop::Memory& source = builder_.memory(memory);
+  const int64_t margin = margin_bytes_ / size_of(source.dtype);
+  const int64_t highest = source.count + margin - lanes;
+  const expr::Sum& range = algebra_[first];
+  if (range.min >= -margin && range.max <= highest) {
+    return builder_.load(memory, index_as(algebra_.shift(first, -range.constant), narrowest_dtype(first)),
+                         range.constant, lanes);
+  }
+  Value index = index_as(first, narrowest_dtype(first));
+  if (range.min < -margin) index = builder_.apply(ScalarOp::Max, index, -margin);
+  if (range.max > highest) index = builder_.apply(ScalarOp::Min, index, highest);
+  return builder_.load(memory, index, 0, lanes);
+}
+
+Value ExprEmitter::load(int memory, Index address) {
+  const std::optional<int64_t> stride = algebra_.stride(address, kLane);
+  if (stride == 0) return load_run(memory, address, 1);
+  if (stride == 1) return load_run(memory, at_lane(address, 0), lanes_);
+  if (!stride || std::abs(*stride) > kShuffledStride) return load_run(memory, address, 1);
+  const int step = static_cast<int>(*stride);
+  const int first_lane = step < 0 ? lanes_ - 1 : 0;
+  const Value run = load_run(memory, at_lane(address, first_lane), std::abs(step) * lanes_);
+  std::vector<int> pattern(lanes_);
+  for (int lane = 0; lane < lanes_; ++lane) pattern[lane] = (lane - first_lane) * step;
+  return builder_.shuffle(run, run, std::move(pattern));
+}
+
+void ExprEmitter::transpose_squares(std::span<const Expr> exprs) {
+  // Widely strided loads, by memory and address but for its constant, and then by that constant.
+  std::map<std::pair<int, Index>, std::map<int64_t, Expr>> families;
+  for (const Expr expr : algebra_.walk(exprs)) {
+    const expr::Node& node = algebra_[expr];
+    if (node.kind != expr::Node::Kind::Load) continue;
+    if (std::abs(algebra_.stride(node.indices[0], kLane).value_or(0)) <= kShuffledStride) continue;
+    const int64_t constant = algebra_[node.indices[0]].constant;
+    families[{node.source, algebra_.shift(node.indices[0], -constant)}][constant] = expr;
+  }
+  for (const auto& [family, members] : families) {
+    std::vector<Expr> run;
+    for (const auto& [constant, expr] : members) {
+      if (!members.contains(constant - 1)) run.clear();
+      run.push_back(expr);
+      if (run.size() < lanes_) continue;
+      std::vector<Value> rows(lanes_);
+      for (int lane = 0; lane < lanes_; ++lane) {
+        rows[lane] = load_run(family.first, at_lane(algebra_[run[0]].indices[0], lane), lanes_);
+      }
+      const std::vector<Value> columns = transposed(builder_, std::move(rows));
+      for (int i = 0; i < lanes_; ++i) values_[run[i]] = columns[i];
+      run.clear();
+    }
+  }
+}
+
+void ExprEmitter::store(int memory, Index address, Value value, Value mask) {
+  values_.clear();
+  const std::optional<int64_t> stride = algebra_.stride(address, kLane);
+  if (stride != 0) value = builder_.splat(value, lanes_);
+  const Index first = stride == 1 ? at_lane(address, 0) : address;
+  const int64_t constant = algebra_[first].constant;
+  const Index varying = algebra_.shift(first, -constant);
+  builder_.store(memory, index_as(varying, narrowest_dtype(varying)), constant, value, mask);
+}
+
+std::vector<Expr> ExprEmitter::terms_of(ScalarOp op, Expr body) const {
+  const expr::Node& node = algebra_[body];
+  if (op == ScalarOp::Add && node.is(ScalarOp::Mul) && is_float(node.dtype)) return node.operands;
+  return {body};
+}
+
+Value ExprEmitter::accumulate(ScalarOp op, Value total, std::span<const Value> terms) {
+  if (terms.size() == 2) return builder_.apply(ScalarOp::MulAdd, {terms[0], terms[1], total});
+  return builder_.apply(op, {total, terms[0]});
+}
+
+}  // namespace toposc::kernels

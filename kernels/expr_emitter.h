@@ -1,0 +1,59 @@
+// Turns expressions into loop IR, for every generator. Tensor t of a load or a store is the builder's memory
+// t.
+#pragma once
+
+#include <array>
+
+#include "expr/nest.h"
+#include "loop/builder.h"
+
+namespace toposc::kernels {
+
+// The variable that runs across a vector's lanes. Bind an axis to a sum with it to vectorise that axis.
+inline constexpr int kLane = expr::kFirstCounter - 1;
+
+class ExprEmitter {
+ public:
+  // Each memory can be read, to no purpose, for `margin_bytes` before its start and after its end.
+  ExprEmitter(loop::Builder& builder, expr::Algebra& algebra, int lanes = 1, int64_t margin_bytes = 0);
+
+  // Gives a variable its value from here on, and returns it as an index in [0, extent).
+  expr::Index bind(int variable, loop::Value value, int64_t extent);
+
+  // Expressions of one call share their loads, and loads that form a square are transposed in registers.
+  // An expression that does not vary across lanes gives a scalar. `reduced[i]` stands for Reduced number i.
+  std::vector<loop::Value> emit(std::span<const expr::Expr> exprs, std::span<const loop::Value> reduced = {});
+  loop::Value emit(expr::Expr expr) { return emit({&expr, 1}).front(); }
+  loop::Value emit(expr::Index index);
+
+  // Stores the lanes for which `mask`, a scalar or a vector, holds. A lookup in the address must be of
+  // memory that this kernel does not write.
+  void store(int memory, expr::Index address, loop::Value value, loop::Value mask = loop::kNoValue);
+
+  // One step of a reduction; a sum of products is one MulAdd. `terms` is what `terms_of` gave, emitted.
+  std::vector<expr::Expr> terms_of(ScalarOp op, expr::Expr body) const;
+  loop::Value accumulate(ScalarOp op, loop::Value total, std::span<const loop::Value> terms);
+
+ private:
+  loop::Value value_of(expr::Expr expr);
+  loop::Value compute(const expr::Node& node);
+  loop::Value compute_apply(const expr::Node& node);
+  loop::Value index_as(expr::Index index, DType dtype);
+  loop::Value atom_as(const expr::Atom& atom, DType dtype);
+  DType narrowest_dtype(expr::Index index) const;
+  expr::Index at_lane(expr::Index index, int64_t lane);
+  loop::Value load(int memory, expr::Index address);
+  loop::Value load_run(int memory, expr::Index first, int lanes);
+  void transpose_squares(std::span<const expr::Expr> exprs);
+
+  loop::Builder& builder_;
+  expr::Algebra& algebra_;
+  int lanes_;
+  int64_t margin_bytes_;
+  std::array<loop::Value, expr::kVariableCount> variables_{};
+  // For one call of `emit`.
+  std::span<const loop::Value> reduced_;
+  std::unordered_map<expr::Expr, loop::Value> values_;
+};
+
+}  // namespace toposc::kernels

@@ -1,0 +1,1 @@
+toposc_library(expr toposc_base)

@@ -1,0 +1,37 @@
+// What a generator is given: a nest over flat buffers. It has no names, so equal layers make equal kernels.
+#pragma once
+
+#include "expr/nest.h"
+
+namespace toposc::expr {
+
+struct Argument {
+  DType dtype = DType::F32;
+  int64_t count = 0;
+  bool read = false;
+  bool written = false;
+  // A fixed weight that is too large to stay in a cache between steps.
+  bool streamed = false;
+};
+
+struct Kernel {
+  // A loop's last tile may be smaller than the rest, and then has a nest of its own.
+  struct Variant {
+    Expr condition{};  // On the plan loops' counters. Exactly one variant's holds.
+    // Loads and stores have one index, an element's position in the argument that they name. A load may lie
+    // outside its buffer only when its value is not used, and the generator must keep it harmless. A written
+    // argument is read only at the place that the same point of the nest stores to. Two arguments may be one
+    // buffer under that same rule. Axes are listed outermost first, in the order that suits the layouts.
+    Nest nest;
+  };
+
+  Algebra algebra;
+  std::vector<Argument> arguments;
+  std::vector<Variant> variants;
+  int threads = 1;  // That may share the work.
+};
+
+// Two kernels that print the same are the same.
+std::string to_string(const Kernel& kernel);
+
+}  // namespace toposc::expr

@@ -1,0 +1,111 @@
+#include "expr/nest.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace toposc::expr {
+namespace {
+
+struct Roots {
+  std::vector<Expr> exprs;
+  std::vector<Index> indices;
+
+  Roots& add(const std::vector<Reduction>& reductions) {
+    for (const Reduction& reduction : reductions) exprs.push_back(reduction.body);
+    return *this;
+  }
+  Roots& add(const std::vector<Store>& stores) {
+    for (const Store& store : stores) {
+      exprs.push_back(store.value);
+      if (store.condition) exprs.push_back(*store.condition);
+      indices.insert(indices.end(), store.indices.begin(), store.indices.end());
+    }
+    return *this;
+  }
+  std::vector<Expr> walk(const Algebra& algebra) const { return algebra.walk(exprs, indices); }
+};
+
+}  // namespace
+
+VariableSet Nest::variables_of(Axis::Kind kind) const {
+  VariableSet variables = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (axes[axis].kind == kind) variables |= only(axis);
+  }
+  return variables;
+}
+
+int64_t Nest::points(VariableSet variables) const {
+  int64_t product = 1;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if ((variables & only(axis)) != 0) product *= axes[axis].extent;
+  }
+  return product;
+}
+
+std::vector<Expr> Nest::walk_reductions(const Algebra& algebra) const {
+  return Roots().add(reductions).walk(algebra);
+}
+std::vector<Expr> Nest::walk_stores(const Algebra& algebra) const {
+  return Roots().add(stores).walk(algebra);
+}
+
+std::vector<Expr> Nest::loads(const Algebra& algebra) const {
+  std::vector<Expr> found = Roots().add(reductions).add(stores).walk(algebra);
+  std::erase_if(found, [&](Expr expr) { return algebra[expr].kind != Node::Kind::Load; });
+  return found;
+}
+
+void Nest::rewrite(Rewriter& rewriter) {
+  for (Reduction& reduction : reductions) reduction.body = rewriter(reduction.body);
+  for (Store& store : stores) {
+    store.indices = rewriter(store.indices);
+    store.value = rewriter(store.value);
+    if (store.condition) store.condition = rewriter(*store.condition);
+  }
+}
+
+std::string Nest::to_string(const Algebra& algebra) const {
+  constexpr std::array kKindNames = {"", " reduced", " serial"};
+  std::ostringstream out;
+  out << "for";
+  for (int axis = 0; axis < rank(); ++axis) {
+    out << " i" << axis << '<' << axes[axis].extent << kKindNames[static_cast<size_t>(axes[axis].kind)];
+  }
+  const Roots roots = Roots().add(reductions).add(stores);
+  out << '\n' << algebra.listing(roots.exprs, roots.indices);
+  for (size_t i = 0; i < reductions.size(); ++i) {
+    out << "  r" << i << " = " << toposc::name_of(reductions[i].op) << " of " << name_of(reductions[i].body)
+        << '\n';
+  }
+  for (const Store& store : stores) {
+    out << "  t" << store.target;
+    for (const Index index : store.indices) out << " [" << algebra.to_string(index) << ']';
+    out << " = " << name_of(store.value) << (store.condition ? " if " + name_of(*store.condition) : "")
+        << '\n';
+  }
+  return std::move(out).str();
+}
+
+std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest) {
+  if (nest.reductions.size() != 1 || nest.reductions[0].op != ScalarOp::Add) return std::nullopt;
+  const Node& body = algebra[nest.reductions[0].body];
+  if (!body.is(ScalarOp::Mul)) return std::nullopt;
+  const VariableSet parallel = nest.variables_of(Axis::Kind::Parallel);
+  const VariableSet left = algebra[body.operands[0]].variables & parallel;
+  const VariableSet right = algebra[body.operands[1]].variables & parallel;
+  return Factors{body.operands[0], body.operands[1], left & ~right, right & ~left};
+}
+
+int cost_of(const Node& node) {
+  if (node.kind == Node::Kind::Position || node.kind == Node::Kind::NonNegative) return 1;
+  if (node.kind != Node::Kind::Apply || node.op == ScalarOp::Bitcast) return 0;
+  if (node.op == ScalarOp::Pow) return 60;
+  if (is_elementary(node.op)) return 16;
+  if (node.op == ScalarOp::Div || node.op == ScalarOp::Rem || node.op == ScalarOp::Sqrt) return 8;
+  return 1;
+}
+
+}  // namespace toposc::expr

@@ -1,0 +1,66 @@
+// A loop nest: what one kernel computes, with no word on how. At each point of its parallel axes it folds
+// the reductions over the reduced axes, then evaluates every store's value, then stores them all.
+//
+// y = relu(x * w) is: axes i0, i1 parallel and i2 reduced; r0 = the Add of x[i0][i2] * w[i2][i1];
+// y[i0][i1] = max(r0, 0). A map has no reduction, and a scatter has serial axes and a lookup in its store.
+#pragma once
+
+#include <optional>
+
+#include "expr/algebra.h"
+#include "expr/rewriter.h"
+
+namespace toposc::expr {
+
+struct Axis {
+  enum class Kind : uint8_t {
+    Parallel,
+    Reduced,
+    Serial,  // Taken in order, the first outermost: points along it may store to one place.
+  };
+  int64_t extent = 1;
+  Kind kind = Kind::Parallel;
+  bool operator==(const Axis&) const = default;
+};
+
+struct Reduction {
+  ScalarOp op = ScalarOp::Add;
+  Expr body{};  // Never f16 or bf16.
+};
+
+struct Store {
+  int target = 0;
+  std::vector<Index> indices;
+  Expr value{};
+  std::optional<Expr> condition;
+};
+
+struct Nest {
+  std::vector<Axis> axes;  // Axis i is variable i.
+  std::vector<Reduction> reductions;
+  std::vector<Store> stores;
+
+  int rank() const { return static_cast<int>(axes.size()); }
+  VariableSet variables_of(Axis::Kind kind) const;
+  int64_t points(VariableSet variables = ~VariableSet{0}) const;  // The product of those axes' extents.
+  std::vector<Expr> walk_reductions(const Algebra& algebra) const;
+  std::vector<Expr> walk_stores(const Algebra& algebra) const;
+  std::vector<Expr> loads(const Algebra& algebra) const;
+  void rewrite(Rewriter& rewriter);
+  std::string to_string(const Algebra& algebra) const;
+};
+
+// The two factors of a nest whose one reduction is a sum of products, with the parallel axes that only
+// one of them varies along: those along which the other is reused.
+struct Factors {
+  Expr left{};
+  Expr right{};
+  VariableSet left_only = 0;
+  VariableSet right_only = 0;
+};
+std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
+
+// Roughly how many vector instructions the node takes, loads aside.
+int cost_of(const Node& node);
+
+}  // namespace toposc::expr

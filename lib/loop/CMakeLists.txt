@@ -1,0 +1,1 @@
+toposc_library(loop toposc_base)
