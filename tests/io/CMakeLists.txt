@@ -1,0 +1,1 @@
+toposc_test(io toposc_io)
