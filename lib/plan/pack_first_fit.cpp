@@ -7,7 +7,7 @@ namespace toposc::packing {
 namespace {
 
 // Beyond this average a block goes on top of the others, so that fragmentation cannot make a pass quadratic.
-constexpr int64_t kStepsPerBlock = 2000;
+constexpr int64_t kStepsPerBlock = 1000;
 
 }  // namespace
 

@@ -40,4 +40,21 @@ std::vector<Problem> independent_problems(std::span<const Lifetime> buffers) {
   return problems;
 }
 
+std::vector<int64_t> peak_loads(const Problem& problem) {
+  std::vector<int64_t> peaks(problem.blocks.size());
+  std::vector<int> records;  // From back to front: the sections, from `section` on, that set a new high.
+  int section = problem.sections();
+  for (size_t i = peaks.size(); i-- > 0;) {
+    const Block& block = problem.blocks[i];
+    while (section > block.begin) {
+      --section;
+      while (!records.empty() && problem.load[records.back()] <= problem.load[section]) records.pop_back();
+      records.push_back(section);
+    }
+    const auto beyond = [&](int record) { return record >= block.end; };
+    peaks[i] = problem.load[*std::partition_point(records.begin(), records.end(), beyond)];
+  }
+  return peaks;
+}
+
 }  // namespace toposc::packing

@@ -30,4 +30,7 @@ struct Placement {
 // Cuts wherever no buffer is live, which gives problems that can be solved apart. Drops empty buffers.
 std::vector<Problem> independent_problems(std::span<const Lifetime> buffers);
 
+// For each block, the greatest load among its sections.
+std::vector<int64_t> peak_loads(const Problem& problem);
+
 }  // namespace toposc::packing

@@ -1,0 +1,1 @@
+toposc_test(packer toposc_plan)
