@@ -1,0 +1,1 @@
+toposc_test(math toposc_kernels)
