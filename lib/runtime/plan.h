@@ -37,6 +37,7 @@ struct Provenance {
   std::string file;
   int line = 0;
   int column = 0;
+  int origin = -1;  // In Graph::origins; -1 if it has none there, as a node in a scan's body has not.
 };
 
 struct Buffer {
@@ -61,6 +62,7 @@ struct Launch {
     int buffer = 0;
     bool read = false;
     bool written = false;
+    int node = 0;  // If written, in Plan::nodes: the value that the buffer then holds.
   };
   int kernel = 0;
   std::vector<Argument> arguments;

@@ -1,0 +1,1 @@
+toposc_test(report toposc_report)
