@@ -27,6 +27,9 @@ void read_options(const JsonDocument& document, Footprint& footprint) {
   for (const JsonMember& dim : document.object(option("dims"))) {
     footprint.options["dim " + dim.key] = cat(document.integer(dim.value));
   }
+  for (const JsonMember& setting : document.object(option("settings"))) {
+    footprint.options[setting.key] = document.string(setting.value);
+  }
 }
 
 void read_tensors(const JsonDocument& document, const char* key, Footprint& footprint) {
@@ -79,11 +82,14 @@ std::vector<std::string> change_row(std::string_view name, int64_t before, int64
 }
 
 std::string option_changes(const Footprint& before, const Footprint& after, DiffFormat format) {
+  std::map<std::string, std::pair<std::optional<std::string>, std::optional<std::string>>> values;
+  for (const auto& [name, value] : before.options) values[name].first = value;
+  for (const auto& [name, value] : after.options) values[name].second = value;
   std::vector<std::string> changes;
-  for (const auto& [name, value] : after.options) {
-    const auto old = before.options.find(name);
-    if (old == before.options.end() || old->second == value) continue;
-    const std::string change = cat(name, ": ", old->second, " -> ", value);
+  for (const auto& [name, value] : values) {
+    if (value.first == value.second) continue;
+    const std::string change =
+        cat(name, ": ", value.first.value_or("default"), " -> ", value.second.value_or("default"));
     changes.push_back(format == DiffFormat::Text ? printable(change) : markdown_code(change));
   }
   return changes.empty() ? "" : cat("\nThe options differ: ", join(changes), ".\n");

@@ -95,7 +95,9 @@ std::vector<std::string> settings_of(const Report& report) {
   std::vector<std::string> settings = {report.training ? "training step" : "inference", report.device};
   if (!report.target.empty()) settings.push_back(report.target);
   if (report.device == "cpu") settings.push_back(counted(report.threads, "thread"));
-  for (const auto& [name, size] : report.dims) settings.push_back(cat(name, "=", size));
+  for (const auto* given : {&report.dims, &report.settings}) {
+    for (const auto& [name, value] : *given) settings.push_back(cat(name, "=", value));
+  }
   return settings;
 }
 

@@ -48,13 +48,16 @@ std::string tall_list(const std::vector<std::string>& items) {
 
 std::string options_json(const Report& report) {
   Fields dims;
-  for (const auto& [name, size] : report.dims) dims.integer(name, size);
+  for (const auto& [name, size] : report.dims) dims.raw(name, size);
+  Fields settings;
+  for (const auto& [name, value] : report.settings) settings.string(name, value);
   return Fields()
       .flag("train", report.training)
       .string("device", report.device)
       .string("target", report.target)
       .integer("threads", report.threads)
       .raw("dims", dims.str())
+      .raw("settings", settings.str())
       .str();
 }
 

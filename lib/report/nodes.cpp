@@ -9,14 +9,9 @@
 namespace toposc::report {
 namespace {
 
-std::string source_of(const std::string& file, int line, int column) {
-  return line > 0 ? cat(file, ":", line, ":", column) : file;
-}
-
 std::string label_of(const Origin& origin) {
-  const std::string& name = origin.name.empty() ? origin.op : origin.name;
-  if (origin.phase == Phase::Forward) return name;
-  return cat(origin.phase == Phase::Backward ? "grad(" : "update(", name, ")");
+  constexpr std::array kPrefixes = {"", "grad:", "update:"};
+  return kPrefixes[static_cast<size_t>(origin.phase)] + (origin.name.empty() ? origin.op : origin.name);
 }
 
 std::optional<Scalar> scalar_value(const Graph& graph, NodeId id) {
@@ -28,13 +23,14 @@ std::optional<Scalar> scalar_value(const Graph& graph, NodeId id) {
 // Reads a file from front to back, so that many places on one long line cost one pass.
 class SourceCursor {
  public:
-  explicit SourceCursor(const SourceFile* file = nullptr) : file_(file) {}
+  explicit SourceCursor(const SourceFile* file) : file_(file) {}
 
-  std::string excerpt_at(const Location& location) {
+  const SourceFile* file() const { return file_; }
+
+  std::string excerpt_at(int line, int column) {
     constexpr size_t kLongest = 100;
-    if (location.file.get() != file_) *this = SourceCursor(location.file.get());
     const std::string_view text = file_->text;
-    while (at_ < text.size() && std::pair(line_, column_) < std::pair(location.line, location.column)) {
+    while (at_ < text.size() && std::pair(line_, column_) < std::pair(line, column)) {
       if (text[at_] == '\n') std::tie(line_, column_) = std::pair(line_ + 1, 0);
       at_ = next_character(text, at_);
       ++column_;
@@ -68,32 +64,38 @@ class Gatherer {
     }
     link(live);
     std::vector<int> of_plan;
-    for (const Provenance& node : plan.nodes) {
-      of_plan.push_back(node.origin >= 0 ? node_of(node.origin) : add_unwritten(node));
-    }
+    of_plan.reserve(plan.nodes.size());
+    for (const Provenance& node : plan.nodes) of_plan.push_back(node_of(node));
     describe_named_values();
     add_excerpts();
     return {std::move(nodes_), std::move(of_plan)};
   }
 
  private:
-  int node_of(int origin_index) {
-    int& index = of_origin_[origin_index];
-    if (index != kNone) return index;
-    const Origin& origin = graph_.origins[origin_index];
-    const Location& at = origin.location;
-    index = static_cast<int>(nodes_.size());
-    nodes_.push_back({origin.name, label_of(origin), origin.op});
-    if (at.file) nodes_.back().source = source_of(at.file->path, at.line, at.column);
+  int add(Node node, const Location& at) {
+    if (at.file) node.source = at.line > 0 ? cat(at.file->path, ":", at.line, ":", at.column) : at.file->path;
+    const auto index = static_cast<int>(nodes_.size());
+    if (at.file && at.line > 0) places_.emplace_back(at.file.get(), at.line, at.column, index);
+    nodes_.push_back(std::move(node));
     return index;
   }
 
-  int owner(NodeId id) { return node_of(graph_.nodes[id].origin); }
-
-  int add_unwritten(const Provenance& node) {
-    nodes_.push_back({node.name, node.name, node.op, source_of(node.file, node.line, node.column)});
-    return static_cast<int>(nodes_.size()) - 1;
+  int node_of(int origin_index) {
+    const Origin& origin = graph_.origins[origin_index];
+    int& index = of_origin_[origin_index];
+    if (index == kNone) index = add({origin.name, label_of(origin), origin.op}, origin.location);
+    return index;
   }
+
+  // A node in a scan's body has the scan's origin, but a name of its own.
+  int node_of(const Provenance& node) {
+    if (node.origin == kNone) return add({node.name, node.name, node.op}, {});
+    const Origin& origin = graph_.origins.at(node.origin);
+    if (origin.name.empty() || node.name == label_of(origin)) return node_of(node.origin);
+    return add({origin.name, node.name, node.op}, {origin.location.file, node.line, node.column});
+  }
+
+  int owner(NodeId id) { return node_of(graph_.nodes[id].origin); }
 
   void link(const std::vector<bool>& live) {
     // A named op's operands come first, so that they keep the order in which they were written.
@@ -138,23 +140,18 @@ class Gatherer {
   }
 
   void add_excerpts() {
-    std::vector<std::tuple<const SourceFile*, int, int, int>> places;
-    for (int origin = 0; origin < std::ssize(of_origin_); ++origin) {
-      const Location& at = graph_.origins[origin].location;
-      if (of_origin_[origin] != kNone && at.file && at.line > 0) {
-        places.emplace_back(at.file.get(), at.line, at.column, origin);
-      }
-    }
-    std::sort(places.begin(), places.end());
-    SourceCursor cursor;
-    for (const auto& [file, line, column, origin] : places) {
-      nodes_[of_origin_[origin]].excerpt = cursor.excerpt_at(graph_.origins[origin].location);
+    std::sort(places_.begin(), places_.end());
+    SourceCursor cursor(nullptr);
+    for (const auto& [file, line, column, node] : places_) {
+      if (file != cursor.file()) cursor = SourceCursor(file);
+      nodes_[node].excerpt = cursor.excerpt_at(line, column);
     }
   }
 
   const Graph& graph_;
   std::vector<int> of_origin_;
   std::vector<Node> nodes_;
+  std::vector<std::tuple<const SourceFile*, int, int, int>> places_;  // With line, column and node.
 };
 
 }  // namespace

@@ -30,7 +30,7 @@ inline constexpr std::array<std::string_view, 4> kKindNames = {"activation", "gr
 // A node as the user wrote it, or its gradient or update.
 struct Node {
   std::string name;
-  std::string label;  // The name, or "grad(name)" or "update(name)".
+  std::string label;  // The name, or "grad:name" or "update:name".
   std::string op;
   std::string source;   // "model.json:14:22", or empty.
   std::string excerpt;  // The text there.
@@ -118,7 +118,8 @@ struct Report {
   std::vector<Scope> scopes;
 
   // For the caller to add.
-  std::map<std::string, int64_t> dims;
+  std::map<std::string, std::string> dims;      // As the command line set them.
+  std::map<std::string, std::string> settings;  // The same, for training and the choice of nodes.
   std::vector<CurvePoint> curve;
 
   int64_t arena_bytes() const { return space_bytes[static_cast<size_t>(Space::Arena)]; }
