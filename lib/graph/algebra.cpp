@@ -142,7 +142,28 @@ Value view(Value x, Shape shape, Window window, Scalar fill) {
                          {x.dtype(), std::move(shape)});
 }
 
+// The window that undoes one which shows no element twice and skips none between those that it shows.
+static std::optional<Window> inverse_of(const Window& window, const Shape& base) {
+  Window inverse{std::vector<Window::Axis>(base.size()), Ints(window.axes.size())};
+  for (int axis = 0; axis < std::ssize(window.axes); ++axis) {
+    const auto [base_axis, stride] = window.axes[axis];
+    if (std::abs(stride) != 1 || inverse.axes[base_axis].base_axis >= 0) return std::nullopt;
+    inverse.axes[base_axis] = {axis, stride};
+    inverse.offsets[axis] = -stride * window.offsets[base_axis];
+  }
+  for (size_t axis = 0; axis < base.size(); ++axis) {
+    if (inverse.axes[axis].base_axis < 0 && (base[axis] != 1 || window.offsets[axis] != 0))
+      return std::nullopt;
+  }
+  return inverse;
+}
+
 Value fold(Value x, Shape shape, Window window) {
+  Axes repeated = axes_between(0, x.rank());
+  std::erase_if(repeated, [&](int axis) { return window.axes[axis].base_axis >= 0; });
+  std::erase_if(window.axes, [](Window::Axis axis) { return axis.base_axis < 0; });
+  x = sum(x, repeated);
+  if (const auto inverse = inverse_of(window, shape)) return view(x, std::move(shape), *inverse);
   return x.builder().add(primitive::Fold{std::move(window)}, {x}, {x.dtype(), std::move(shape)});
 }
 
@@ -228,6 +249,18 @@ Value reduce(ScalarOp op, Value x, Axes axes) {
 
 Value sum(Value x, const Axes& axes) { return reduce(ScalarOp::Add, x, axes); }
 
+Value accumulate(ScalarOp op, Value x, int axis) {
+  const int64_t size = x.size(axis);
+  if (size < 2) return x;
+  const int64_t pairs = ceil_div(size, 2);
+  const Scalar identity = identity_of(op, x.dtype());
+  const Value even = slice(x, axis, 0, pairs, 2);
+  const Value to_odd = accumulate(op, map(op, {even, slice(x, axis, 1, pairs, 2, identity)}), axis);
+  const Value to_even = map(op, {slice(to_odd, axis, -1, pairs, 1, identity), even});
+  const Value both = concat({insert_axis(to_even, axis + 1), insert_axis(to_odd, axis + 1)}, axis + 1);
+  return slice(regroup(both, axis, axis + 2, {2 * pairs}), axis, 0, size);
+}
+
 Value unreduce(Value reduced, const Shape& shape, const Axes& axes) {
   return spread(reduced, shape, other_axes(axes, static_cast<int>(shape.size())));
 }
@@ -280,11 +313,21 @@ Value check(Value x, Value holds, std::string message) {
 Value after(Value x, Value other) { return x.builder().add(primitive::After{}, {x, other}, x.type()); }
 
 Value detach(Value x) {
-  static const Op kDetach{.name = "detach",
+  static const Op kDetach{.name = "hold",
                           .operands = {{"x"}},
                           .expand = [](Call& call) { return call[0]; },
                           .derivative = [](const Call&, Value) { return Values(); }};
   return x.builder().call(kDetach, {x});
+}
+
+Value alias(Value x) {
+  static const Op kAlias{.name = "alias", .operands = {{"x"}}, .expand = [](Call& call) { return call[0]; }};
+  return x.builder().call(kAlias, {x});
+}
+
+Value stand_in(Builder& builder, const Type& type) {
+  const Value zeros = builder.zeros(type);
+  return after(zeros, zeros);
 }
 
 }  // namespace toposc::lang

@@ -97,6 +97,8 @@ Value positions(Builder& builder, const Shape& shape, int axis);
 
 Value reduce(ScalarOp op, Value x, Axes axes);
 Value sum(Value x, const Axes& axes);
+// Running totals along the axis, found pairwise, so that their error grows with the length's logarithm.
+Value accumulate(ScalarOp op, Value x, int axis);
 // Repeats the result of a reduction over `axes` to fill the shape that it had before.
 Value unreduce(Value reduced, const Shape& shape, const Axes& axes);
 // Broadcasting's adjoint.
@@ -110,5 +112,9 @@ Value check(Value x, Value holds, std::string message);
 Value after(Value x, Value other);
 // x, as a constant to every derivative.
 Value detach(Value x);
+// x, as a node of its own to differentiate with respect to.
+Value alias(Value x);
+// Zeros that stand for any value: no expansion or derivative takes them for a constant.
+Value stand_in(Builder& builder, const Type& type);
 
 }  // namespace toposc::lang

@@ -1,6 +1,6 @@
 // The record of a named op. A call of one becomes a Composite node over its expansion into primitives, so
 // the op's type rule is its expansion, and its derivative is the expansion's unless the record has its own.
-// Every op has one result: `top_k` and `top_k_indices` are two ops, and `split` takes an `index`.
+// Every op has one result: `topk` and `topk_indices` are two ops, and `split` takes an `index`.
 #pragma once
 
 #include <map>

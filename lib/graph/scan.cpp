@@ -56,7 +56,7 @@ class Varying {
  public:
   Varying(const Graph& graph, const Values& stand_ins)
       : first_(stand_ins.front().id()), varies_(graph.nodes.size() - first_) {
-    for (const Value stand_in : stand_ins) varies_[stand_in.id() - first_] = true;
+    for (const Value value : stand_ins) varies_[value.id() - first_] = true;
     for (NodeId id = first_; id < std::ssize(graph.nodes); ++id) {
       if (std::ranges::any_of(graph.nodes[id].inputs, std::cref(*this)) ||
           std::ranges::any_of(graph.dependencies(id), std::cref(*this))) {
@@ -128,18 +128,12 @@ void seal(Graph& graph, const Varying& varies, NodeId first) {
   }
 }
 
-// Opaque, so that no expansion takes it for the constant that it is.
-Value stand_in_for(Builder& builder, const Type& type) {
-  const Value zeros = builder.zeros(type);
-  return after(zeros, zeros);
-}
-
 Value stand_in_for_slice(Value sequence, int64_t length) {
   if (sequence.rank() == 0 || sequence.size(0) != length) {
     fail("a scan of ", length, " steps expects sequences of that length, found ", sequence.type());
   }
-  return stand_in_for(sequence.builder(),
-                      {sequence.dtype(), sizes_of(sequence, axes_between(1, sequence.rank()))});
+  return stand_in(sequence.builder(),
+                  {sequence.dtype(), sizes_of(sequence, axes_between(1, sequence.rank()))});
 }
 
 void check_carries(const Values& first, const Values& next) {
@@ -162,7 +156,7 @@ ScanValues scan(Builder& builder, int64_t length, const Values& carries, const V
   const Values sliced = joined(sequences, {builder.iota(length)});
   Values arguments;
   Values slices;
-  for (const Value carry : carries) arguments.push_back(stand_in_for(builder, carry.type()));
+  for (const Value carry : carries) arguments.push_back(stand_in(builder, carry.type()));
   for (const Value sequence : sliced) slices.push_back(stand_in_for_slice(sequence, length));
   const Values stand_ins = joined(arguments, slices);
 

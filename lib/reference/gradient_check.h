@@ -7,7 +7,7 @@ namespace toposc::reference {
 
 struct GradientCheck {
   std::string variable;
-  // The probe that agrees least: the derivative along one direction, found both ways.
+  // The derivative along one direction, found both ways: the first that disagrees, or else the last.
   double derivative = 0;
   double difference = 0;
   bool agrees = true;

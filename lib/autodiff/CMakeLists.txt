@@ -1,0 +1,1 @@
+toposc_library(autodiff toposc_graph)
