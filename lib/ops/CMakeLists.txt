@@ -1,0 +1,1 @@
+toposc_library(ops toposc_autodiff)
