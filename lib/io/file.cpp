@@ -55,6 +55,14 @@ MappedFile::MappedFile(const fs::path& path) : path_(path) {
   data_.reset(static_cast<std::byte*>(address), [size = size_](std::byte* data) { munmap(data, size); });
 }
 
+MappedFile MappedFile::part(size_t offset, size_t size) const {
+  ensure(offset <= size_ && size <= size_ - offset, "a part of a file lies inside it");
+  MappedFile part = *this;
+  part.data_ = {data_, data_.get() + offset};
+  part.size_ = size;
+  return part;
+}
+
 Tensor MappedFile::tensor(const Type& type, uint64_t offset, std::string_view name) const {
   const auto bytes = static_cast<size_t>(type.bytes());
   if (offset > size_ || bytes > size_ - offset) {

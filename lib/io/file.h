@@ -22,6 +22,8 @@ class MappedFile {
   std::string_view text() const { return {reinterpret_cast<const char*>(data_.get()), size_}; }
   size_t size() const { return size_; }
 
+  MappedFile part(size_t offset, size_t size) const;
+
   // The tensor that lies at `offset`. Its pages stop being resident when its last copy goes, so weights
   // that are consumed one at a time never take a second copy of the file. Fails if the file ends first.
   Tensor tensor(const Type& type, uint64_t offset, std::string_view name) const;

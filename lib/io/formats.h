@@ -9,6 +9,8 @@ namespace toposc {
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 TensorFile read_safetensors(const MappedFile& file);
+void write_safetensors(const std::function<void(std::span<const std::byte>)>& write,
+                       std::span<const NamedTensor> tensors, const Metadata& metadata);
 TensorFile read_safetensors_index(const std::filesystem::path& path);
 
 // Decodes the bytes of an .npy file, sharing their memory where the layout allows.

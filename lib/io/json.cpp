@@ -241,7 +241,9 @@ const Json& JsonDocument::member(const Json& json, std::string_view key) const {
 }
 
 std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+  // JSON lets some control characters stand as they are, but a terminal might act on them.
+  const bool only_ascii = printable(text) != text;
+  return nlohmann::json(text).dump(-1, ' ', only_ascii, nlohmann::json::error_handler_t::replace);
 }
 
 std::string json_scalar(Scalar value) {

@@ -97,8 +97,8 @@ TensorFile read_safetensors_index(const std::filesystem::path& path) {
   return result;
 }
 
-void save_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,
-                      const Metadata& metadata) {
+void write_safetensors(const std::function<void(std::span<const std::byte>)>& write,
+                       std::span<const NamedTensor> tensors, const Metadata& metadata) {
   // The format allows no gaps, so the widest dtypes go first to keep every tensor aligned.
   std::vector<NamedTensor> ordered;
   for (const int size : {8, 4, 2, 1}) {
@@ -112,7 +112,7 @@ void save_safetensors(const std::filesystem::path& path, std::span<const NamedTe
   if (!notes.empty()) members.push_back(cat(json_string(kMetadataKey), ":{", join(notes, ","), "}"));
   int64_t offset = 0;
   for (const auto& [name, tensor] : ordered) {
-    if (name == kMetadataKey) throw file_error(path, cat("safetensors reserves the name ", name));
+    if (name == kMetadataKey) fail("safetensors reserves the name ", name);
     const int64_t end = offset + tensor.type().bytes();
     members.push_back(cat(json_string(name), R"(:{"dtype":")", safetensors_name(tensor.dtype()),
                           R"(","shape":[)", join(tensor.shape(), ","), R"(],"data_offsets":[)", offset, ",",
@@ -122,11 +122,15 @@ void save_safetensors(const std::filesystem::path& path, std::span<const NamedTe
   std::string header = cat("{", join(members, ","), "}");
   header.resize(round_up(std::ssize(header), kLengthBytes), ' ');
   const uint64_t length = header.size();
+  write(std::as_bytes(std::span(&length, 1)));
+  write(std::as_bytes(std::span(header)));
+  for (const NamedTensor& named : ordered) write(named.tensor.bytes());
+}
 
+void save_safetensors(const std::filesystem::path& path, std::span<const NamedTensor> tensors,
+                      const Metadata& metadata) {
   AtomicFile file(path);
-  file.write(std::as_bytes(std::span(&length, 1)));
-  file.write(header);
-  for (const NamedTensor& named : ordered) file.write(named.tensor.bytes());
+  write_safetensors([&](std::span<const std::byte> bytes) { file.write(bytes); }, tensors, metadata);
   file.commit();
 }
 

@@ -53,7 +53,9 @@ TEST_CASE("scalars are written in the fewest digits that keep them") {
   CHECK(json_scalar(Scalar::lowest(DType::F16)) == "\"-inf\"");
   CHECK(json_scalar(Scalar::highest(DType::U64)) == "18446744073709551615");
   CHECK(json_scalar(Scalar::integer(DType::Bool, 1)) == "true");
-  CHECK(json_string("a\"\n\xFF") == "\"a\\\"\\n\xEF\xBF\xBD\"");
+  CHECK(json_string("a\"\n\xFF") == R"("a\"\n\ufffd")");
+  CHECK(json_string("\x7F\xC2\x9B") == R"("\u007f\u009b")");
+  CHECK(json_string("é") == "\"é\"");
 }
 
 }  // namespace

@@ -1,0 +1,1 @@
+toposc_library(frontend toposc_io toposc_ops toposc_autodiff)

@@ -1,0 +1,374 @@
+#include "frontend/elaborator.h"
+
+#include <algorithm>
+
+#include "base/suggest.h"
+#include "frontend/initializer.h"
+#include "frontend/literal.h"
+#include "graph/algebra.h"
+#include "graph/scan.h"
+
+namespace toposc::frontend {
+namespace {
+
+using lang::Operand;
+using lang::Value;
+using lang::Values;
+
+// The target of a reshape that was written for an operand of the shape `written`, when the operand's batch
+// axis has another size. The axis of the target that holds the batch grows or shrinks with it.
+Shape rebatched(Shape target, const Shape& written, const Shape& actual) {
+  const auto [was, now] = std::ranges::mismatch(written, actual);
+  if (was == written.end() || now == actual.end() || *was == 0) return target;
+  const int64_t count = element_count(written);
+  const int64_t outer = element_count({written.begin(), was});
+  int64_t known = 1;
+  for (const int64_t size : target) {
+    if (size > 0 && __builtin_mul_overflow(known, size, &known)) return target;
+  }
+  const bool infers = std::ranges::count(target, -1) > 0;
+  if (count % known != 0 || (!infers && known != count)) return target;
+  int64_t before = 1;
+  for (int64_t& size : target) {
+    const int64_t extent = size == -1 ? count / known : size;
+    if (before * extent > outer) {
+      if (size != -1 && before * extent % (outer * *was) == 0) size = size / *was * *now;
+      break;
+    }
+    before *= extent;
+  }
+  return target;
+}
+
+std::string_view result_name(const Expression& result) { return *result.json->as<std::string>(); }
+
+std::string describe_operands(const std::vector<Operand>& operands) {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> parts;
+  for (const Operand& operand : std::span(operands).first(std::min(operands.size(), kMostShown))) {
+    if (operand.value) parts.push_back(cat(operand.value.type()));
+    if (operand.number) parts.push_back(cat(*operand.number));
+  }
+  return cat(join(parts), operands.size() > kMostShown ? ", ..." : "");
+}
+
+}  // namespace
+
+Elaborator::Elaborator(const JsonDocument& document, const GraphOptions& options, BuiltGraph& built)
+    : document_(document),
+      options_(options),
+      built_(built),
+      builder_(built.graph),
+      file_sizes_(Sizes::of_file(document, options.dims)) {}
+
+Values Elaborator::expand(const Block& top) {
+  names_.reserve(top.definitions.size());
+  Frame frame{top, file_sizes_};
+  Values outputs;
+  for (const Operand& output : expand_block(frame)) outputs.push_back(output.value);
+  return outputs;
+}
+
+Value Elaborator::find(const std::string& name) {
+  const auto found = names_.find(name);
+  return found != names_.end() ? builder_.value(found->second) : Value();
+}
+
+Value Elaborator::named(const std::string& name, TextPosition position) {
+  if (const Value value = find(name)) return value;
+  if (names_.contains(name))
+    document_.fail_at(position, cat("'", name, "' has a value only inside its scan; list it in \"out\""));
+  std::vector<std::string> names;
+  names.reserve(names_.size());
+  for (const auto& [known, node] : names_) names.push_back(known);
+  document_.fail_at(position, cat("unknown name '", name, "'", did_you_mean(name, names)));
+}
+
+void Elaborator::bind(const std::string& name, Value value, TextPosition position) {
+  const auto [entry, is_new] = names_.emplace(name, value.id());
+  if (!is_new && entry->second != kNoNode)
+    document_.fail_at(position, cat("two values are named '", name, "'"));
+  entry->second = value.id();
+  bound_.push_back(&entry->first);
+}
+
+Value Elaborator::within(Origin origin, const std::function<Value()>& action) {
+  const int index = builder_.begin(std::move(origin));
+  try {
+    const Value value = action();
+    builder_.resume(index);
+    return builder_.finish(value);
+  } catch (const Error& error) {
+    const Origin& failed = built_.graph.origins[index];
+    if (error.location.file) throw;
+    throw Error(cat("in '", failed.name, "': ", error.what()), failed.location);
+  }
+}
+
+void Elaborator::count_nodes(int64_t count, TextPosition position) {
+  if (count > kMaxExpandedNodes - expanded_) {
+    document_.fail_at(position,
+                      cat("the graph expands to more than the limit of ", kMaxExpandedNodes, " nodes"));
+  }
+}
+
+Elaborator::Operands Elaborator::expand_block(Frame& frame) {
+  const Block& block = frame.block;
+  frame.values.resize(block.definitions.size());
+  count_nodes(std::ssize(block.definitions), block.json->position);
+  expanded_ += std::ssize(block.definitions);
+  const Expression& first_result = block.results.front();
+  for (const int index : block.order) {
+    const Definition& definition = block.definitions[index];
+    if (definition.kind == Definition::Kind::Argument) continue;
+    const std::string name = frame.prefix + std::string(definition.name);
+    const bool is_result = !frame.result_name.empty() && first_result.kind == Expression::Kind::Local &&
+                           first_result.definition == index;
+    Owner owner{is_result ? frame.result_name : name};
+    const Value value = definition.kind == Definition::Kind::Node && definition.expression
+                            ? node(frame, *definition.expression, name, owner.name, owner)
+                            : declare(frame, definition);
+    frame.values[index] = value;
+    bind(name, value, definition.position);
+  }
+  for (int index = 0; index < std::ssize(block.definitions); ++index) expand_next(frame, index);
+  Operands results;
+  Owner nobody;
+  for (const Expression& result : block.results) results.push_back(operand(frame, result, nobody));
+  return results;
+}
+
+void Elaborator::expand_next(Frame& frame, int state) {
+  const Definition& definition = frame.block.definitions[state];
+  if (definition.kind != Definition::Kind::State || !definition.expression) return;
+  const Value variable = frame.values[state].value;
+  Owner owner{frame.prefix + std::string(definition.name)};
+  const Json& json = *definition.expression->json;
+  const Operand next = operand(frame, *definition.expression, owner);
+  const auto fill = [&] {
+    return builder_.full(variable.shape(), read_scalar(frame.sizes, json, variable.dtype()));
+  };
+  const Value value = next.value
+                          ? next.value
+                          : within({owner.name + "/next", "const", document_.locate(json.position)}, fill);
+  try {
+    builder_.set_next(variable, value);
+  } catch (const Error& error) {
+    document_.fail_at(json.position, error.what());
+  }
+}
+
+Type Elaborator::declared_type(const Frame& frame, const Definition& definition) const {
+  const Json& json = *definition.json;
+  const Json* dtype = json.find("dtype");
+  const Json* value = json.find("value");
+  const bool infers = value != nullptr && json.find("shape") == nullptr;
+  Type type{dtype != nullptr ? read_dtype(document_, *dtype) : DType::F32,
+            infers ? literal_shape(*value) : read_shape(frame.sizes, document_.member(json, "shape"))};
+  if (options_.rebatch && definition.kind == Definition::Kind::Input &&
+      options_.rebatch->inputs.contains(std::string(definition.name))) {
+    type.shape.at(0) = options_.rebatch->rows;
+  }
+  return type;
+}
+
+Value Elaborator::declare(const Frame& frame, const Definition& definition) {
+  const Json& json = *definition.json;
+  const Json* value = json.find("value");
+  const Json* init = json.find("init");
+  if (value != nullptr && init != nullptr)
+    document_.fail_at(init->position, "expected 'init' or 'value', found both");
+  Variable variable{.name = frame.prefix + std::string(definition.name)};
+  const char* kind = "input";
+  if (definition.kind == Definition::Kind::Parameter)
+    std::tie(variable.role, kind) = std::pair(Role::Parameter, "param");
+  if (definition.kind == Definition::Kind::State)
+    std::tie(variable.role, kind) = std::pair(Role::State, "state");
+  if (const Json* frozen = json.find("frozen")) variable.frozen = document_.boolean(*frozen);
+  if (value != nullptr || definition.expression) built_.self_sufficient.insert(variable.name);
+  return within({variable.name, kind, document_.locate(definition.position)}, [&] {
+    const Type type = declared_type(frame, definition);
+    const bool is_batch = options_.rebatch && options_.rebatch->inputs.contains(variable.name);
+    if (value != nullptr && !is_batch) variable.initial = read_value(frame.sizes, *value, type);
+    if (init != nullptr) variable.initial = read_initializer(frame.sizes, *init, type, variable.name);
+    return builder_.declare(std::move(variable), type);
+  });
+}
+
+Operand Elaborator::operand(Frame& frame, const Expression& expression, Owner& owner) {
+  const Json& json = *expression.json;
+  switch (expression.kind) {
+    case Expression::Kind::Local:
+      return frame.values[expression.definition];
+    case Expression::Kind::Inner:
+      return named(frame.prefix + document_.string(json), json.position);
+    case Expression::Kind::Other:
+      if (json.as<std::monostate>() != nullptr) return {};
+      if (const auto number = as_number(document_, json)) return *number;
+      return frame.sizes.integer(json);
+    default:
+      const std::string& op = document_.string(document_.member(json, "op"));
+      const int count = ++owner.nested[op];
+      const std::string name = owner.name + "/" + op + (count > 1 ? std::to_string(count) : "");
+      count_nodes(1, json.position);
+      ++expanded_;
+      return node(frame, expression, name, name, owner);
+  }
+}
+
+Value Elaborator::node(Frame& frame, const Expression& expression, const std::string& name,
+                       const std::string& shown_name, Owner& owner) {
+  const TextPosition position = expression.json->position;
+  if (++depth_ > kMaxExpansionDepth) {
+    document_.fail_at(position, cat("nodes and calls nest deeper than the limit of ", kMaxExpansionDepth));
+  }
+  Operands operands;
+  for (const Expression& each : expression.operands) operands.push_back(operand(frame, each, owner));
+  Value value;
+  if (expression.kind == Expression::Kind::Call) {
+    value = call(frame, expression, name, shown_name, std::move(operands));
+  } else if (expression.kind == Expression::Kind::Scan) {
+    value = within({shown_name, "scan", document_.locate(position)},
+                   [&] { return scan(frame, expression, name, operands); });
+  } else {
+    value = within({shown_name, std::string(expression.op->name), document_.locate(position)},
+                   [&] { return apply_op(frame, expression, operands); });
+  }
+  --depth_;
+  return value;
+}
+
+Value Elaborator::apply_op(const Frame& frame, const Expression& expression, const Operands& operands) {
+  lang::Attributes attributes = read_attributes(frame.sizes, *expression.op, *expression.json);
+  if (expression.op->name == "reshape" && attributes.contains("shape") && !operands.empty() &&
+      operands[0].value) {
+    auto& target = std::get<lang::Ints>(attributes.at("shape"));
+    if (options_.rebatch)
+      target =
+          rebatched(target, options_.rebatch->reshaped.at(built_.reshaped.size()), operands[0].value.shape());
+    built_.reshaped.push_back(operands[0].value.shape());
+  }
+  try {
+    return builder_.call(*expression.op, operands, std::move(attributes));
+  } catch (const Error& error) {
+    if (operands.empty()) throw;
+    throw Error(cat(error.what(), "\nnote: the operands are ", describe_operands(operands)), error.location);
+  }
+}
+
+Value Elaborator::tensor_of(const Operand& operand) {
+  if (!operand.value && !operand.number) fail("expected a value, found null");
+  return operand.number ? builder_.scalar(operand.number->cast(DType::F32)) : operand.value;
+}
+
+Elaborator::Operands Elaborator::invoke(const Frame& caller, const Expression& expression,
+                                        const std::string& name, const std::string& shown_name,
+                                        Operands arguments) {
+  const Block& function = *expression.function;
+  const TextPosition position = expression.json->position;
+  if (std::ranges::count(calls_, &function) > 0)
+    document_.fail_at(position, cat("the function '", function.name, "' calls itself"));
+  if (name.size() > kMaxNameBytes)
+    document_.fail_at(position, cat("a call's whole name may have at most ", kMaxNameBytes, " bytes"));
+  Dims dims;
+  for (const std::string& dim : function.dims)
+    dims[dim] = caller.sizes.integer(*expression.json->find("dims")->find(dim));
+  const Sizes sizes(document_, std::move(dims), &file_sizes_);
+  Frame frame{function, sizes, name + ".", shown_name, std::move(arguments)};
+  calls_.push_back(&function);
+  try {
+    Operands results = expand_block(frame);
+    calls_.pop_back();
+    return results;
+  } catch (const Error& error) {
+    throw Error(cat(error.what(), "\nnote: '", name, "' calls ", function.name, " on line ", position.line),
+                error.location);
+  }
+}
+
+// With "repeat", each call's results replace the first operands of the next.
+Value Elaborator::call(const Frame& frame, const Expression& expression, const std::string& name,
+                       const std::string& shown_name, Operands operands) {
+  const Block& function = *expression.function;
+  const TextPosition position = expression.json->position;
+  const Json* repeat = expression.json->find("repeat");
+  if (repeat == nullptr) {
+    operands = invoke(frame, expression, name, shown_name, std::move(operands));
+  } else if (function.results.size() > operands.size()) {
+    document_.fail_at(repeat->position,
+                      cat("a repeated function needs an operand for each result; ", function.name, " has ",
+                          operands.size(), " for ", function.results.size()));
+  } else {
+    for (int64_t i = 0, count = frame.sizes.size(*repeat); i < count; ++i) {
+      const int64_t before = expanded_;
+      const std::string each = cat(name, ".", i);
+      std::ranges::copy(invoke(frame, expression, each, i + 1 == count ? shown_name : each, operands),
+                        operands.begin());
+      count_nodes(std::min(count - 1 - i, kMaxExpandedNodes + 1) * (expanded_ - before), repeat->position);
+    }
+    for (size_t i = 0; i < function.results.size(); ++i) {
+      const std::string result = cat(name, ".", result_name(function.results[i]));
+      if (operands[i].value && !find(result)) bind(result, operands[i].value, position);
+    }
+  }
+  if (operands[0].value) return operands[0].value;
+  return within({shown_name, "const", document_.locate(position)}, [&] { return tensor_of(operands[0]); });
+}
+
+Value Elaborator::scan(const Frame& frame, const Expression& expression, const std::string& name,
+                       const Operands& operands) {
+  const Json& json = *expression.json;
+  const Block& function = *expression.function;
+  const auto size_or = [&](std::string_view key, int64_t fallback) {
+    return json.find(key) != nullptr ? frame.sizes.size(*json.find(key)) : fallback;
+  };
+  const int64_t carry_count = size_or("carries", 1);
+  const int64_t sequence_count = size_or("sequences", json.find("length") != nullptr ? 0 : 1);
+  if (carry_count > std::ssize(operands) - sequence_count || carry_count > std::ssize(function.results)) {
+    fail("expected operands for ", carry_count, " carries and ", sequence_count,
+         " sequences, and a result for each carry; found ", operands.size(), " operands and ",
+         function.results.size(), " results");
+  }
+  if (sequence_count == 0 && json.find("length") == nullptr) fail("a scan over no sequence needs a 'length'");
+  const int64_t axis = size_or("axis", 0);
+  const auto checked_axis = [&](Value value) {
+    if (axis >= value.rank()) fail("expected a sequence with an axis ", axis, ", found ", value.type());
+    return static_cast<int>(axis);
+  };
+  Values carries;
+  Values sequences;
+  for (int64_t i = 0; i < carry_count + sequence_count; ++i) {
+    const Value value = tensor_of(operands[i]);
+    if (i < carry_count) carries.push_back(value);
+    if (i >= carry_count) sequences.push_back(lang::move_axis(value, checked_axis(value), 0));
+  }
+
+  const size_t first_bound = bound_.size();
+  const auto body = [&](const Values& carried, const Values& slices) {
+    Operands arguments = operands;
+    std::ranges::copy(lang::joined(carried, slices), arguments.begin());
+    lang::ScanValues step;
+    for (const Operand& result : invoke(frame, expression, name, "", arguments)) {
+      (std::ssize(step.carries) < carry_count ? step.carries : step.outputs).push_back(tensor_of(result));
+    }
+    return step;
+  };
+  const int64_t length = size_or("length", sequences.empty() ? 0 : sequences[0].size(0));
+  const bool reverse = json.find("reverse") != nullptr && document_.boolean(*json.find("reverse"));
+  lang::ScanValues last = lang::scan(builder_, length, carries, sequences, body, reverse);
+
+  // Of the body's names, only its variables mean anything outside it.
+  for (const std::string* inner : std::span(bound_).subspan(first_bound)) {
+    const Value value = find(*inner);
+    if (value && builder_.variable_of(value) == nullptr) names_[*inner] = kNoNode;
+  }
+  for (Value& stack : last.outputs) stack = lang::move_axis(stack, 0, checked_axis(stack));
+  const Values results = lang::joined(last.carries, last.outputs);
+  for (int64_t i = 0; i < std::ssize(results); ++i) {
+    bind(cat(name, i < carry_count ? ".last." : ".", result_name(function.results[i])), results[i],
+         json.position);
+  }
+  return last.outputs.empty() ? last.carries[0] : last.outputs[0];
+}
+
+}  // namespace toposc::frontend

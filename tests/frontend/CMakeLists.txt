@@ -1,0 +1,1 @@
+toposc_test(frontend toposc_frontend toposc_reference)
