@@ -1,0 +1,15 @@
+// Holds a device to the reference interpreter.
+#pragma once
+
+#include "model/model.h"
+
+namespace toposc {
+
+// Where `found` first strays from `expected` by more than rounding explains, as a phrase. Empty if nowhere.
+std::string describe_difference(const Tensor& expected, const Tensor& found);
+
+// Takes one step, and compares its outputs and its new state with what the reference makes of the same
+// inputs and old state. If they differ, fails with ExitStatus::ResultsDiffer and the first node that does.
+void verified_step(Model& model, Session& session, const TensorMap& inputs);
+
+}  // namespace toposc

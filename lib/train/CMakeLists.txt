@@ -1,0 +1,1 @@
+toposc_library(train toposc_model)

@@ -1,0 +1,18 @@
+// A checkpoint is a safetensors file: the weights under their own names, so that --weights reads it too, the
+// optimiser's state, and notes on where the run had got to.
+#pragma once
+
+#include "model/model.h"
+
+namespace toposc {
+
+struct Checkpoint {
+  int64_t step = 0;  // How many have been taken.
+  TensorMap values;
+};
+
+// `run` holds what decides the batches and the updates. Resuming under anything else is refused.
+void save_checkpoint(const std::filesystem::path& path, const Checkpoint& checkpoint, Metadata run);
+Checkpoint load_checkpoint(const std::filesystem::path& path, const Metadata& run, const Graph& graph);
+
+}  // namespace toposc

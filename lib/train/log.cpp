@@ -1,0 +1,56 @@
+#include "train/log.h"
+
+#include <charconv>
+
+#include "io/file.h"
+#include "io/json.h"
+
+namespace toposc {
+namespace {
+
+constexpr std::string_view kLineStart = R"({"step": )";
+
+uintmax_t bytes_up_to(const std::filesystem::path& path, int64_t last_step) {
+  std::ifstream file(path, std::ios::binary);
+  uintmax_t bytes = 0;
+  for (std::string line; std::getline(file, line) && !file.eof() && line.starts_with(kLineStart);
+       bytes += line.size() + 1) {
+    int64_t step = 0;
+    std::from_chars(line.data() + kLineStart.size(), line.data() + line.size(), step);
+    if (step > last_step) break;
+  }
+  return bytes;
+}
+
+void append_figures(std::string& line, const Figures& figures) {
+  for (size_t i = 0; i < figures.values.size(); ++i) {
+    const double value = figures.values[i];
+    const Scalar narrow = Scalar::real(DType::F32, value);
+    line.append(", ").append(json_string(figures.names[i])).append(": ");
+    line += narrow.as_real() == value ? json_scalar(narrow) : json_real(value);
+  }
+}
+
+}  // namespace
+
+StepLog::StepLog(std::filesystem::path path, int64_t resumed_step) : path_(std::move(path)) {
+  if (path_.empty()) return;
+  if (std::filesystem::is_regular_file(path_))
+    std::filesystem::resize_file(path_, bytes_up_to(path_, resumed_step));
+  file_.open(path_, std::ios::app | std::ios::binary);
+  flush();
+}
+
+void StepLog::add(int64_t step, const Figures& training, const Figures& validation) {
+  if (path_.empty()) return;
+  line_.assign(kLineStart).append(std::to_string(step));
+  append_figures(line_, training);
+  append_figures(line_, validation);
+  file_ << line_ << "}\n";
+}
+
+void StepLog::flush() {
+  if (!path_.empty() && !file_.flush()) throw file_error(path_, "cannot write the log");
+}
+
+}  // namespace toposc

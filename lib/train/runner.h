@@ -1,0 +1,58 @@
+#pragma once
+
+#include "train/dataset.h"
+
+namespace toposc {
+
+// Steps a model over a data set's batches. Shapes are static, so a short last batch has a plan of its own,
+// and the state is handed from one session to the other.
+class BatchRunner {
+ public:
+  // Fails now if the model cannot take the short batch.
+  BatchRunner(Model& model, const Dataset& dataset);
+
+  // Starts again, with these values in place of the model's own.
+  void start(TensorMap given);
+  // Closes the sessions, to free their memory. The state is kept, and the next step opens them again.
+  void suspend();
+
+  // Gives the graph's outputs, each of which has one element.
+  const std::vector<double>& step(std::span<const int64_t> rows);
+
+  // What the steps have updated, and else what `start` was given. It is good only until the next step.
+  TensorMap state();
+  // The model that takes these rows, and all of its inputs for them.
+  Model& model_for(std::span<const int64_t> rows) { return lane_for(rows).model; }
+  TensorMap inputs_for(std::span<const int64_t> rows);
+
+  // Whether the plan is too large, or too tightly budgeted, for another session to be open beside it.
+  bool must_run_alone() const { return must_run_alone_; }
+
+ private:
+  struct Feed {
+    size_t port = 0;
+    const Tensor* column = nullptr;
+    Tensor batch;
+  };
+  // One batch size.
+  struct Lane {
+    Model& model;
+    std::unique_ptr<Session> session;
+    std::vector<Feed> feeds;
+    std::vector<size_t> outputs;
+  };
+
+  Lane& lane_for(std::span<const int64_t> rows);
+  void enter(Lane& lane);
+  void open(Lane& lane, const TensorMap& values);
+
+  const Dataset& dataset_;
+  std::optional<Model> short_model_;
+  std::vector<Lane> lanes_;
+  Lane* current_ = nullptr;  // The one that has the state. If none has, `given_` does.
+  TensorMap given_;
+  std::vector<double> results_;
+  bool must_run_alone_ = false;
+};
+
+}  // namespace toposc

@@ -1,0 +1,303 @@
+#include "train/trainer.h"
+
+#include <chrono>
+#include <cmath>
+#include <iomanip>
+#include <iostream>
+#include <utility>
+
+#include "io/file.h"
+#include "model/inputs.h"
+#include "report/training_page.h"
+#include "train/checkpoint.h"
+#include "train/divergence.h"
+#include "train/interruption.h"
+#include "train/progress.h"
+#include "train/runner.h"
+
+namespace toposc {
+namespace {
+
+constexpr double kSecondsBetweenRedraws = 0.1;
+// Checkpoints are at least this far apart, and further if writing them would take over 2% of the time.
+constexpr double kSecondsBetweenCheckpoints = 5;
+constexpr double kCheckpointSpacing = 50;
+constexpr int64_t kReportsWithoutEpochs = 10;
+
+std::vector<std::string> output_names(const Graph& graph, const std::string& prefix) {
+  std::vector<std::string> names;
+  names.reserve(graph.outputs.size());
+  for (const Output& output : graph.outputs) names.push_back(prefix + output.name);
+  return names;
+}
+
+Model validation_variant(const Model& model) {
+  GraphOptions options = model.options().graph;
+  options.purpose = Purpose::Validation;
+  return model.variant(options);
+}
+
+class Validator {
+ public:
+  // Inputs that are the same at every step of training need not be given again.
+  Validator(const Model& trained, const Dataset& training, const std::vector<std::string>& inputs)
+      : model_(validation_variant(trained)),
+        dataset_(model_, with_defaults(load_inputs(model_, inputs), training)),
+        runner_(model_, dataset_) {}
+
+  Figures evaluate(TensorMap weights) {
+    runner_.start(std::move(weights));
+    Batches batches(dataset_, std::nullopt);
+    RunningMeans means;
+    for (int64_t batch = 0; batch < dataset_.batches(); ++batch) {
+      const std::span<const int64_t> rows = batches.rows_of(batch);
+      means.add(runner_.step(rows), std::ssize(rows));
+    }
+    runner_.start({});
+    return {output_names(model_.graph(), "val_"), means.means()};
+  }
+
+ private:
+  static TensorMap with_defaults(TensorMap given, const Dataset& training) {
+    given.insert(training.given().begin(), training.given().end());
+    return given;
+  }
+
+  Model model_;
+  Dataset dataset_;
+  BatchRunner runner_;
+};
+
+class Trainer {
+ public:
+  Trainer(Model& model, const Dataset& dataset, const TrainJob& job, int64_t total_steps)
+      : model_(model),
+        dataset_(dataset),
+        job_(job),
+        total_steps_(total_steps),
+        period_(dataset.columns().empty() ? ceil_div(total_steps, kReportsWithoutEpochs) : dataset.batches()),
+        batches_(dataset, job.shuffle ? std::optional(model.seed()) : std::nullopt),
+        runner_(model, dataset),
+        latest_{output_names(model.graph(), ""), {}} {
+    if (!job.validation.empty()) validator_.emplace(model, dataset, job.validation);
+  }
+
+  std::string run() {
+    begin();
+    const int64_t first_step = step_;
+    StepLog log(job_.log, step_);
+    ProgressBar bar(step_, total_steps_);
+    std::optional<Interruption> interruption(std::in_place);
+    for (double next_redraw = 0; step_ < total_steps_ && !Interruption::is_pending();) {
+      if (!advance(log, bar)) {
+        log.flush();
+        bar.clear();
+        interruption.reset();
+        stop_at_nan();
+      }
+      if (const double now = seconds(); now >= next_redraw) {
+        next_redraw = now + kSecondsBetweenRedraws;
+        log.flush();
+        bar.draw(step_, now, {latest_.names, means_.means()});
+      }
+    }
+    bar.clear();
+    log.flush();
+    if (step_ < total_steps_) {
+      std::cerr << "interrupted after step " << step_
+                << (job_.checkpoint.empty() ? "\n" : "; continue with --resume\n");
+      return "";
+    }
+    save_results();
+    return cat("trained ", step_ - first_step, " steps in ", std::fixed, std::setprecision(2), seconds(),
+               " s", summary_.empty() ? "" : ": ", summary_);
+  }
+
+ private:
+  double seconds() const {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
+  }
+
+  Metadata run_notes() const {
+    const Optimizer::Kind optimizer =
+        model_.file().train_config(model_.options().graph.train).settings.optimizer.kind;
+    return {{"seed", cat(model_.seed())},
+            {"number of rows", cat(dataset_.rows())},
+            {"batch size", cat(dataset_.batch_rows())},
+            {"number of batches", cat(dataset_.batches())},
+            {"order of rows", job_.shuffle ? "shuffled" : "fixed"},
+            {"optimizer", std::string(Optimizer::kNames[static_cast<size_t>(optimizer)])}};
+  }
+
+  Checkpoint last_checkpoint() const {
+    return has_checkpoint_ ? load_checkpoint(job_.checkpoint, run_notes(), model_.graph()) : Checkpoint();
+  }
+
+  void begin() {
+    const bool exists = !job_.checkpoint.empty() && std::filesystem::exists(job_.checkpoint);
+    has_checkpoint_ = exists && job_.resume;
+    Checkpoint checkpoint = last_checkpoint();
+    if (checkpoint.step > total_steps_)
+      fail("the checkpoint is at step ", checkpoint.step, ", past this run's end at step ", total_steps_);
+    report_fresh_weights(model_, checkpoint.values);
+    if (job_.resume)
+      std::cerr << (exists ? cat("resuming after step ", checkpoint.step)
+                           : "note: there is no checkpoint yet, so this run starts afresh")
+                << '\n';
+    step_ = checkpoint.step;
+    runner_.start(std::move(checkpoint.values));
+  }
+
+  // Takes a step and does what falls due after it. False if it finds a NaN.
+  bool advance(StepLog& log, ProgressBar& bar) {
+    const std::span<const int64_t> rows = batches_.rows_of(step_);
+    try {
+      latest_.values = runner_.step(rows);
+    } catch (const Error& error) {
+      if (error.status != ExitStatus::Failed) throw;
+      throw Error(cat(error.what(), "\nnote: training stopped in step ", step_ + 1), error.location);
+    }
+    ++step_;
+    means_.add(latest_.values, std::ssize(rows));
+    const bool is_last = step_ == total_steps_ || Interruption::is_pending();
+    const bool is_finite = std::isfinite(latest_.values[0]);
+    Figures validation;
+    if (is_finite && (step_ % period_ == 0 || step_ == total_steps_)) validation = end_period(bar);
+    log.add(step_, latest_, validation);
+    if (!job_.page.empty()) record(validation);
+    if (!is_finite) return false;
+
+    const bool is_due =
+        job_.checkpoint_every > 0 ? step_ % job_.checkpoint_every == 0 : seconds() >= next_checkpoint_;
+    const bool saves = !job_.checkpoint.empty() && (is_due || is_last);
+    if ((saves || is_last) && any_has_nan(runner_.state())) return false;
+    if (saves) {
+      log.flush();
+      write_checkpoint();
+    }
+    return true;
+  }
+
+  Figures end_period(ProgressBar& bar) {
+    Figures validation;
+    if (validator_ && runner_.must_run_alone()) runner_.suspend();
+    if (validator_) validation = validator_->evaluate(runner_.state());
+    summary_ = cat(format_figures({latest_.names, means_.means()}), validator_ ? "  " : "",
+                   format_figures(validation));
+    means_ = {};
+    bar.clear();
+    const bool ends_epoch = !dataset_.columns().empty() && step_ % period_ == 0;
+    std::cerr << cat(ends_epoch ? cat("epoch ", step_ / period_, "  ") : "", "step ", step_, "/",
+                     total_steps_, "  ", summary_, "\n");
+    return validation;
+  }
+
+  // Validation's figures share the panels of training's.
+  void record(const Figures& validation) {
+    size_t index = 0;
+    for (const Figures* figures : {&std::as_const(latest_), &validation}) {
+      for (size_t i = 0; i < figures->values.size(); ++i, ++index) {
+        if (index == series_.size()) series_.push_back({figures->names[i], latest_.names[i], {}});
+        series_[index].points.emplace_back(step_, figures->values[i]);
+      }
+    }
+  }
+
+  // Every parameter and state that has a value, trained or not, so that the file alone can run the model.
+  TensorMap variables(bool with_internal) {
+    const TensorMap state = runner_.state();
+    const Graph& graph = model_.graph();
+    TensorMap values;
+    for (int index = 0; index < std::ssize(graph.variables); ++index) {
+      const Variable& variable = graph.variables[index];
+      if (variable.role == Role::Input || (variable.internal && !with_internal)) continue;
+      if (std::optional<Tensor> value = model_.value_of(index, state)) values[variable.name] = *value;
+    }
+    return values;
+  }
+
+  void write_checkpoint() {
+    const double start = seconds();
+    // Forgetting --resume must not cost the run that it would have continued.
+    if (!has_checkpoint_ && std::filesystem::is_regular_file(job_.checkpoint)) {
+      const std::string kept = job_.checkpoint.string() + ".old";
+      std::filesystem::rename(job_.checkpoint, kept);
+      std::cerr << "note: without --resume, the earlier checkpoint is kept as " << printable(kept) << '\n';
+    }
+    save_checkpoint(job_.checkpoint, {step_, variables(/*with_internal=*/true)}, run_notes());
+    has_checkpoint_ = true;
+    next_checkpoint_ =
+        seconds() + std::max(kSecondsBetweenCheckpoints, kCheckpointSpacing * (seconds() - start));
+  }
+
+  void save_results() {
+    if (!job_.output.empty()) {
+      std::vector<NamedTensor> weights;
+      for (const auto& [name, tensor] : variables(/*with_internal=*/false)) weights.push_back({name, tensor});
+      save_tensors(job_.output, weights);
+    }
+    if (!job_.page.empty()) write_file(job_.page, report::training_page(model_.graph().name, series_));
+  }
+
+  // The step that made the NaN has overwritten the state that it started from. Keeping a copy at every step
+  // would slow all runs, so this one goes again from its last checkpoint, to the same bits.
+  [[noreturn]] void stop_at_nan() {
+    const int64_t noticed = step_;
+    std::cerr << "step " << noticed << " is not finite; looking for the cause\n";
+    const auto replay = [&](int64_t end, bool stops_at_nan) {
+      Checkpoint checkpoint = last_checkpoint();
+      runner_.start(std::move(checkpoint.values));
+      int64_t step = checkpoint.step;
+      for (; step < end; ++step) {
+        runner_.step(batches_.rows_of(step));
+        if (stops_at_nan && any_has_nan(runner_.state())) break;
+      }
+      return step;
+    };
+    const int64_t culprit = replay(noticed - 1, /*stops_at_nan=*/true);
+    if (culprit < noticed - 1) replay(culprit, /*stops_at_nan=*/false);
+    const std::span<const int64_t> rows = batches_.rows_of(culprit);
+    TensorMap values = runner_.state();
+    values.merge(runner_.inputs_for(rows));
+    throw explain_divergence(runner_.model_for(rows), values, culprit + 1)
+        .value_or(Error(cat("step ", culprit + 1,
+                            " is not finite on this device, though it is on the reference interpreter")));
+  }
+
+  Model& model_;
+  const Dataset& dataset_;
+  const TrainJob& job_;
+  int64_t total_steps_;
+  int64_t period_;  // Steps between reports: an epoch, where there is a data set.
+  Batches batches_;
+  BatchRunner runner_;
+  std::optional<Validator> validator_;
+
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  int64_t step_ = 0;
+  bool has_checkpoint_ = false;
+  double next_checkpoint_ = kSecondsBetweenCheckpoints;
+  Figures latest_;
+  RunningMeans means_;
+  std::string summary_;
+  std::vector<report::Series> series_;
+};
+
+}  // namespace
+
+std::string train(Model model, const TrainJob& job) {
+  const Dataset dataset(model, load_inputs(model, job.inputs), job.drop_last);
+  const TrainConfig config = model.file().train_config(model.options().graph.train);
+  int64_t total_steps = 0;
+  if (__builtin_mul_overflow(config.epochs.value_or(1), dataset.batches(), &total_steps))
+    fail("there are too many epochs to count");
+  total_steps = config.steps.value_or(total_steps);
+  if (config.ends_with_run() && !model.is_built()) {
+    GraphOptions options = model.options().graph;
+    options.planned_steps = total_steps;
+    model = model.variant(options);
+  }
+  return Trainer(model, dataset, job, total_steps).run();
+}
+
+}  // namespace toposc
