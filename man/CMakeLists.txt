@@ -1,0 +1,22 @@
+# PAGE.N.md becomes PAGE(N), and any other NAME.md becomes toposc-NAME(7).
+find_program(LOWDOWN lowdown)
+if(NOT LOWDOWN)
+  message(STATUS "lowdown was not found, so the man pages will not be built")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.md)
+foreach(source ${sources})
+  cmake_path(GET source STEM name)
+  if(source MATCHES "\\.([1-8])\\.md$")
+    set(section ${CMAKE_MATCH_1})
+  else()
+    set(name toposc-${name})
+    set(section 7)
+  endif()
+  add_custom_command(OUTPUT ${name}.${section} DEPENDS ${source} VERBATIM
+    COMMAND ${LOWDOWN} -s -t man --out-no-smarty --parse-no-super -M title=${name} -M section=${section}
+            -M "source=toposc ${PROJECT_VERSION}" -o ${name}.${section} ${source})
+  list(APPEND pages ${name}.${section})
+endforeach()
+add_custom_target(man ALL DEPENDS ${pages})

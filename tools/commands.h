@@ -1,0 +1,14 @@
+// Each command is in the file of its name.
+#pragma once
+
+#include "command.h"
+
+namespace toposc {
+
+std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_train_command();
+std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_schema_command();
+
+}  // namespace toposc

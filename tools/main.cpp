@@ -1,0 +1,42 @@
+#include <array>
+#include <iostream>
+
+#include "commands.h"
+#include "diagnostic.h"
+
+namespace toposc {
+namespace {
+
+constexpr std::array kCommands = {
+    CommandEntry{"build", "Compile a model to one file that runs with no compiling", make_build_command},
+    CommandEntry{"run", "Run a model, and print or save its outputs", make_run_command},
+    CommandEntry{"train", "Train a model, and save its weights", make_train_command},
+    CommandEntry{"bench", "Time one step of a model", make_bench_command},
+    CommandEntry{"schema", "Print the JSON Schema of the graph file, for editors", make_schema_command},
+};
+
+ExitStatus report_failure(const Error& error) {
+  std::cerr << render(error);
+  return error.status;
+}
+
+ExitStatus run_program(int argc, char** argv) {
+  try {
+    if (const std::unique_ptr<Command> command = parse_command_line(kCommands, argc, argv)) command->run();
+    if (!std::cout.flush()) fail("cannot write to standard output");
+    return ExitStatus::Done;
+  } catch (const Error& error) {
+    return report_failure(error);
+  } catch (const std::bad_alloc&) {
+    return report_failure(Error("out of memory"));
+  } catch (const std::logic_error& error) {
+    return report_failure(Error(cat("a bug in toposc: ", error.what())));
+  } catch (const std::exception& error) {
+    return report_failure(Error(error.what()));
+  }
+}
+
+}  // namespace
+}  // namespace toposc
+
+int main(int argc, char** argv) { return static_cast<int>(toposc::run_program(argc, argv)); }
