@@ -16,5 +16,6 @@ std::unique_ptr<Session> open(const Plan&, const std::vector<KernelCode>&, const
 std::unique_ptr<Session> open(const Graph&, const VariableValues&, const CompileOptions&) { no_driver(); }
 std::vector<uint8_t> encode_plan(const Plan&) { no_driver(); }
 Plan decode_plan(std::span<const std::byte>) { no_driver(); }
+[[gnu::weak]] void unpack(const std::byte*, const Layout&, const Tensor&) { no_driver(); }
 
 }  // namespace toposc
