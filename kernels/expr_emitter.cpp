@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
+#include "base/lists.h"
 #include "kernels/math.h"
 
 namespace toposc::kernels {
@@ -12,12 +14,11 @@ namespace toposc::kernels {
 using expr::Atom;
 using expr::Expr;
 using expr::Index;
+using expr::kLane;
+using expr::kShuffledStride;
 using loop::Value;
 
 namespace {
-
-// Up to this stride, loading all that lies between the lanes and shuffling beats a gather.
-constexpr int64_t kShuffledStride = 4;
 
 // Each round interleaves row i with row i + n / 2; after log2(n) rounds the rows are the columns.
 std::vector<Value> transposed(loop::Builder& builder, std::vector<Value> rows) {
@@ -35,6 +36,18 @@ std::vector<Value> transposed(loop::Builder& builder, std::vector<Value> rows) {
   return rows;
 }
 
+// One long vector with lane 0 of each of up to four vectors, then lane 1 of each, and so on.
+Value interleaved(loop::Builder& builder, const std::vector<Value>& vectors) {
+  const int count = static_cast<int>(vectors.size());
+  const int lanes = builder.type_of(vectors[0]).lanes;
+  std::vector<int> pattern(static_cast<size_t>(count) * lanes);
+  for (int i = 0; i < pattern.size(); ++i) pattern[i] = (i % count * lanes) + (i / count);
+  if (count == 2) return builder.shuffle(vectors[0], vectors[1], pattern);
+  const std::vector<int> both = first_integers(2 * static_cast<size_t>(lanes));
+  return builder.shuffle(builder.shuffle(vectors[0], vectors[1], both),
+                         builder.shuffle(vectors[2], vectors.back(), both), pattern);
+}
+
 }  // namespace
 
 ExprEmitter::ExprEmitter(loop::Builder& builder, expr::Algebra& algebra, int lanes, int64_t margin_bytes)
@@ -47,10 +60,14 @@ Index ExprEmitter::bind(int variable, Value value, int64_t extent) {
   return algebra_.variable(variable, extent);
 }
 
-std::vector<Value> ExprEmitter::emit(std::span<const Expr> exprs, std::span<const Value> reduced) {
+void ExprEmitter::prepare(std::span<const Expr> exprs, std::span<const Value> reduced) {
   reduced_ = reduced;
   values_.clear();
   if (lanes_ > 1 && exprs.size() >= lanes_) transpose_squares(exprs);
+}
+
+std::vector<Value> ExprEmitter::emit(std::span<const Expr> exprs, std::span<const Value> reduced) {
+  prepare(exprs, reduced);
   std::vector<Value> results;
   for (const Expr expr : exprs) results.push_back(value_of(expr));
   return results;
@@ -94,6 +111,14 @@ Value ExprEmitter::compute(const expr::Node& node) {
 }
 
 Value ExprEmitter::compute_apply(const expr::Node& node) {
+  if (node.is(ScalarOp::Add) && is_float(node.dtype)) {
+    for (size_t side = 0; side < 2; ++side) {
+      const expr::Node& product = algebra_[node.operands[side]];
+      if (!product.is(ScalarOp::Mul)) continue;
+      return builder_.apply(ScalarOp::MulAdd, {value_of(product.operands[0]), value_of(product.operands[1]),
+                                               value_of(node.operands[1 - side])});
+    }
+  }
   std::vector<Value> operands;
   for (const Expr operand : node.operands) operands.push_back(value_of(operand));
   return math::apply(builder_, node.op, node.dtype, operands);
@@ -178,29 +203,64 @@ Value ExprEmitter::load(int memory, Index address) {
 }
 
 void ExprEmitter::transpose_squares(std::span<const Expr> exprs) {
-  // Widely strided loads, by memory and address but for its constant, and then by that constant.
-  std::map<std::pair<int, Index>, std::map<int64_t, Expr>> families;
+  std::vector<Expr> loads;
+  std::vector<Write> places;
   for (const Expr expr : algebra_.walk(exprs)) {
     const expr::Node& node = algebra_[expr];
     if (node.kind != expr::Node::Kind::Load) continue;
     if (std::abs(algebra_.stride(node.indices[0], kLane).value_or(0)) <= kShuffledStride) continue;
-    const int64_t constant = algebra_[node.indices[0]].constant;
-    families[{node.source, algebra_.shift(node.indices[0], -constant)}][constant] = expr;
+    loads.push_back(expr);
+    places.push_back({node.source, node.indices[0]});
   }
+  for (const std::vector<size_t>& run : neighbouring_runs(places)) {
+    const Write& first = places[run[0]];
+    std::vector<Value> rows(lanes_);
+    for (int lane = 0; lane < lanes_; ++lane)
+      rows[lane] = load_run(first.memory, at_lane(first.address, lane), lanes_);
+    const std::vector<Value> columns = transposed(builder_, std::move(rows));
+    for (int i = 0; i < lanes_; ++i) values_[loads[run[i]]] = columns[i];
+  }
+}
+
+// Sets of strided vectors, each one element after the last, that make a square or leave no gaps.
+std::vector<std::vector<size_t>> ExprEmitter::neighbouring_runs(std::span<const Write> places) {
+  std::map<std::pair<int, Index>, std::map<int64_t, size_t>> families;
+  for (size_t i = 0; i < places.size(); ++i) {
+    const int64_t constant = algebra_[places[i].address].constant;
+    families[{places[i].memory, algebra_.shift(places[i].address, -constant)}][constant] = i;
+  }
+  std::vector<std::vector<size_t>> runs;
   for (const auto& [family, members] : families) {
-    std::vector<Expr> run;
-    for (const auto& [constant, expr] : members) {
+    const int64_t stride = std::abs(algebra_.stride(family.second, kLane).value_or(0));
+    std::vector<size_t> run;
+    for (const auto& [constant, member] : members) {
       if (!members.contains(constant - 1)) run.clear();
-      run.push_back(expr);
-      if (run.size() < lanes_) continue;
-      std::vector<Value> rows(lanes_);
-      for (int lane = 0; lane < lanes_; ++lane) {
-        rows[lane] = load_run(family.first, at_lane(algebra_[run[0]].indices[0], lane), lanes_);
-      }
-      const std::vector<Value> columns = transposed(builder_, std::move(rows));
-      for (int i = 0; i < lanes_; ++i) values_[run[i]] = columns[i];
-      run.clear();
+      run.push_back(member);
+      if (stride > 1 && run.size() == (stride <= kShuffledStride ? stride : lanes_))
+        runs.push_back(std::exchange(run, {}));
     }
+  }
+  return runs;
+}
+
+void ExprEmitter::store(std::span<const Write> writes) {
+  std::vector<bool> is_stored(writes.size());
+  for (const std::vector<size_t>& run : neighbouring_runs(writes)) {
+    const Write& first = writes[run[0]];
+    const int64_t stride = algebra_.stride(first.address, kLane).value_or(0);
+    if (stride < 0) continue;
+    std::vector<Value> vectors;
+    for (const size_t member : run) {
+      vectors.push_back(builder_.splat(writes[member].value, lanes_));
+      is_stored[member] = true;
+    }
+    vectors = stride <= kShuffledStride ? std::vector{interleaved(builder_, vectors)}
+                                        : transposed(builder_, vectors);
+    for (int lane = 0; lane < vectors.size(); ++lane)
+      store_run(first.memory, at_lane(first.address, lane), vectors[lane], loop::kNoValue);
+  }
+  for (size_t i = 0; i < writes.size(); ++i) {
+    if (!is_stored[i]) store(writes[i].memory, writes[i].address, writes[i].value);
   }
 }
 
@@ -208,7 +268,10 @@ void ExprEmitter::store(int memory, Index address, Value value, Value mask) {
   values_.clear();
   const std::optional<int64_t> stride = algebra_.stride(address, kLane);
   if (stride != 0) value = builder_.splat(value, lanes_);
-  const Index first = stride == 1 ? at_lane(address, 0) : address;
+  store_run(memory, stride == 1 ? at_lane(address, 0) : address, value, mask);
+}
+
+void ExprEmitter::store_run(int memory, Index first, Value value, Value mask) {
   const int64_t constant = algebra_[first].constant;
   const Index varying = algebra_.shift(first, -constant);
   builder_.store(memory, index_as(varying, narrowest_dtype(varying)), constant, value, mask);
@@ -216,13 +279,15 @@ void ExprEmitter::store(int memory, Index address, Value value, Value mask) {
 
 std::vector<Expr> ExprEmitter::terms_of(ScalarOp op, Expr body) const {
   const expr::Node& node = algebra_[body];
-  if (op == ScalarOp::Add && node.is(ScalarOp::Mul) && is_float(node.dtype)) return node.operands;
+  if (op == ScalarOp::Add && node.is(ScalarOp::Mul)) return node.operands;
   return {body};
 }
 
 Value ExprEmitter::accumulate(ScalarOp op, Value total, std::span<const Value> terms) {
-  if (terms.size() == 2) return builder_.apply(ScalarOp::MulAdd, {terms[0], terms[1], total});
-  return builder_.apply(op, {total, terms[0]});
+  if (terms.size() == 1) return builder_.apply(op, {total, terms[0]});
+  if (is_float(builder_.type_of(total).dtype))
+    return builder_.apply(ScalarOp::MulAdd, {terms[0], terms[1], total});
+  return builder_.add(total, builder_.apply(ScalarOp::Mul, {terms[0], terms[1]}));
 }
 
 }  // namespace toposc::kernels

@@ -9,9 +9,6 @@
 
 namespace toposc::kernels {
 
-// The variable that runs across a vector's lanes. Bind an axis to a sum with it to vectorise that axis.
-inline constexpr int kLane = expr::kFirstCounter - 1;
-
 class ExprEmitter {
  public:
   // Each memory can be read, to no purpose, for `margin_bytes` before its start and after its end.
@@ -25,17 +22,27 @@ class ExprEmitter {
   std::vector<loop::Value> emit(std::span<const expr::Expr> exprs, std::span<const loop::Value> reduced = {});
   loop::Value emit(expr::Expr expr) { return emit({&expr, 1}).front(); }
   loop::Value emit(expr::Index index);
+  // `emit` in two halves, for a caller that uses each value as it comes, to hold fewer in registers.
+  void prepare(std::span<const expr::Expr> exprs, std::span<const loop::Value> reduced = {});
+  loop::Value value_of(expr::Expr expr);
 
   // Stores the lanes for which `mask`, a scalar or a vector, holds. A lookup in the address must be of
   // memory that this kernel does not write.
   void store(int memory, expr::Index address, loop::Value value, loop::Value mask = loop::kNoValue);
+
+  struct Write {
+    int memory = 0;
+    expr::Index address{};
+    loop::Value value = loop::kNoValue;
+  };
+  // Stores whole vectors. Strided ones that fill each other's gaps are shuffled into consecutive stores.
+  void store(std::span<const Write> writes);
 
   // One step of a reduction; a sum of products is one MulAdd. `terms` is what `terms_of` gave, emitted.
   std::vector<expr::Expr> terms_of(ScalarOp op, expr::Expr body) const;
   loop::Value accumulate(ScalarOp op, loop::Value total, std::span<const loop::Value> terms);
 
  private:
-  loop::Value value_of(expr::Expr expr);
   loop::Value compute(const expr::Node& node);
   loop::Value compute_apply(const expr::Node& node);
   loop::Value index_as(expr::Index index, DType dtype);
@@ -44,6 +51,8 @@ class ExprEmitter {
   expr::Index at_lane(expr::Index index, int64_t lane);
   loop::Value load(int memory, expr::Index address);
   loop::Value load_run(int memory, expr::Index first, int lanes);
+  void store_run(int memory, expr::Index first, loop::Value value, loop::Value mask);
+  std::vector<std::vector<size_t>> neighbouring_runs(std::span<const Write> places);
   void transpose_squares(std::span<const expr::Expr> exprs);
 
   loop::Builder& builder_;

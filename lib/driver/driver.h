@@ -39,9 +39,6 @@ std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileO
 // Gives the value of one of the graph's parameters or states, by its index in Graph::variables.
 using VariableValues = std::function<Tensor(int variable)>;
 
-// Writes one of the plan's weights, as laid out for the kernels, to `destination`.
-using WeightFiller = std::function<void(const Plan::Weight& weight, std::byte* destination)>;
-
 // Computes a plan's weights from the graph that it was made from. Both must outlive the result.
 WeightFiller weights_from(const Graph& graph, const Plan& plan, VariableValues values);
 

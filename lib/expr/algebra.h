@@ -24,6 +24,8 @@ constexpr VariableSet only(int variable) { return VariableSet{1} << variable; }
 // The counter of the plan loop at depth d is variable kFirstCounter + d; those below are a stage's axes.
 inline constexpr int kFirstCounter = 56;
 inline constexpr int kVariableCount = 64;
+// The variable that runs across a vector's lanes. Bind an axis to a sum with it to vectorise that axis.
+inline constexpr int kLane = kFirstCounter - 1;
 
 // What an index is a weighted sum of.
 struct Atom {
@@ -57,6 +59,7 @@ struct Sum {
   int64_t max = 0;
   VariableSet variables = 0;
   bool has_lookup = false;
+  int nesting = 0;  // How deep its divisions go.
 
   bool operator==(const Sum& other) const { return constant == other.constant && terms == other.terms; }
 };

@@ -48,6 +48,9 @@ Index Algebra::sum(std::vector<Term> terms, int64_t constant) {
     result.max += term.scale * (term.scale > 0 ? part.max : part.min);
     result.variables |= part.variables;
     result.has_lookup |= part.has_lookup;
+    if (part.kind == Atom::Kind::Div || part.kind == Atom::Kind::Mod) {
+      result.nesting = std::max(result.nesting, (*this)[part.dividend()].nesting + 1);
+    }
     hash.add(term.atom, term.scale);
   }
   return sums_.intern(std::move(result), hash.value());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/shape.h"
 #include "base/text.h"
 
 namespace toposc::expr {
@@ -97,6 +98,19 @@ std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest) {
   const VariableSet left = algebra[body.operands[0]].variables & parallel;
   const VariableSet right = algebra[body.operands[1]].variables & parallel;
   return Factors{body.operands[0], body.operands[1], left & ~right, right & ~left};
+}
+
+int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes) {
+  const Expr main = nest.reductions.empty() ? nest.stores[0].value : nest.reductions[0].body;
+  return vector_bytes / std::max(size_of(algebra[main].dtype), 4);
+}
+
+std::optional<int64_t> lane_stride(Algebra& algebra, const Nest& nest, Index address, int axis, int lanes) {
+  if (const auto plain = algebra.stride(address, axis)) return plain;
+  const Index vector = algebra.variable(axis, ceil_div(nest.axes[axis].extent, lanes));
+  return algebra.stride(
+      Rewriter(algebra).bind(axis, algebra.add(algebra.variable(kLane, lanes), vector, lanes))(address),
+      kLane);
 }
 
 int cost_of(const Node& node) {

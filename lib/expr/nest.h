@@ -60,6 +60,15 @@ struct Factors {
 };
 std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
 
+// How many points of the nest one vector holds.
+int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes);
+
+// The distance between the elements that a vector along `axis` finds at `address`, if it is even.
+std::optional<int64_t> lane_stride(Algebra& algebra, const Nest& nest, Index address, int axis, int lanes);
+
+// Up to this stride, loading all that lies between the lanes and shuffling beats a gather.
+inline constexpr int64_t kShuffledStride = 4;
+
 // Roughly how many vector instructions the node takes, loads aside.
 int cost_of(const Node& node);
 

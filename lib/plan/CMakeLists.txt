@@ -1,1 +1,1 @@
-toposc_library(plan toposc_base)
+toposc_library(plan toposc_tensor toposc_kernels)

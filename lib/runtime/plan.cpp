@@ -12,6 +12,13 @@ double Plan::estimated_seconds() const {
   return seconds;
 }
 
+Error error_for(const Plan& plan, const Fault& fault) {
+  const Provenance& node = plan.nodes[fault.node];
+  Location location = {nullptr, node.line, node.column};
+  if (!node.file.empty()) location.file = std::make_shared<SourceFile>(SourceFile{node.file});
+  return Error(cat("node '", node.name, "': ", fault.message), location);
+}
+
 std::vector<int64_t> Plan::live_bytes() const {
   std::vector<int64_t> live(launches.size() + 1);
   for (const Buffer& buffer : buffers) {

@@ -3,9 +3,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/shape.h"
 #include "runtime/session.h"
 
@@ -19,7 +21,8 @@ inline constexpr int kSpaceCount = 5;
 
 // The order of a tensor's elements in its buffer: nested loops, outermost first, each of which steps through
 // the row-major tensor by a stride. A [6, 4] matrix in panels of two columns is {2, 2}, {6, 4}, {2, 1}.
-// A digit may run past the end of its axis, to pad a panel: such elements are zero. Empty means row-major.
+// A digit may run past the end of its axis, to pad a panel: `pack` skips those, and no result depends on
+// them. Empty means row-major.
 struct Layout {
   struct Digit {
     int64_t extent = 1;
@@ -88,6 +91,8 @@ struct Loop {
   int64_t chunk = 0;
 };
 
+inline constexpr int kDeepestLoop = 8;
+
 // A check of the graph's. Kernels set the first byte of its buffer when it fails, and never clear it.
 struct Fault {
   int buffer = 0;
@@ -104,6 +109,7 @@ struct Plan {
   struct Weight {
     int buffer = 0;
     int32_t graph_node = 0;
+    Tensor constant;  // Where no node of the model holds the value. Not kept in a built plan.
   };
 
   std::string name;
@@ -139,6 +145,12 @@ struct KernelCode {
   std::vector<uint8_t> bytes;
   int64_t entry = 0;  // Offset of the first instruction.
 };
+
+// Writes one of the plan's weights, as laid out for the kernels, to `destination`.
+using WeightFiller = std::function<void(const Plan::Weight& weight, std::byte* destination)>;
+
+// What to throw when the fault's flag is found set.
+Error error_for(const Plan& plan, const Fault& fault);
 
 // Copies between a row-major tensor and a buffer with the given layout.
 void pack(const Tensor& tensor, const Layout& layout, std::byte* buffer);

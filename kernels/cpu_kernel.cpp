@@ -1,0 +1,99 @@
+#include "kernels/cpu_kernel.h"
+
+#include <algorithm>
+
+#include "base/shape.h"
+#include "kernels/cpu_nest.h"
+
+namespace toposc::kernels {
+namespace {
+
+// Of a typical small machine; they only scale the estimates.
+constexpr double kCyclesPerSecond = 3e9;
+constexpr double kBytesPerSecond = 4e10;
+constexpr double kCallSeconds = 1e-8;
+constexpr double kBarrierSeconds = 5e-7;
+
+std::vector<CpuSchedule> schedule_variants(expr::Kernel& kernel, const CpuTarget& target) {
+  std::vector<CpuSchedule> schedules;
+  for (const expr::Kernel::Variant& variant : kernel.variants)
+    schedules.push_back(choose_schedule(kernel.algebra, variant.nest, target, kernel.threads));
+  return schedules;
+}
+
+LaunchShape shape_of(expr::Kernel& kernel, const std::vector<CpuSchedule>& schedules) {
+  LaunchShape shape;
+  for (size_t i = 0; i < schedules.size(); ++i) {
+    const expr::Nest& nest = kernel.variants[i].nest;
+    if (schedules[i].threaded)
+      shape.tasks = std::max(shape.tasks, schedules[i].block_count(nest, expr::Axis::Kind::Parallel));
+    shape.scratch_bytes =
+        std::max(shape.scratch_bytes, scratch_layout(kernel.algebra, nest, schedules[i]).bytes);
+  }
+  return shape;
+}
+
+}  // namespace
+
+LaunchShape cpu_launch_shape(expr::Kernel kernel, const CpuTarget& target) {
+  const std::vector<CpuSchedule> schedules = schedule_variants(kernel, target);
+  LaunchShape shape = shape_of(kernel, schedules);
+  const expr::Nest& nest = kernel.variants[0].nest;
+  double bytes = 0;
+  for (const expr::Argument& argument : kernel.arguments)
+    bytes += static_cast<double>(std::min(argument.count, nest.points()) * size_of(argument.dtype));
+  const auto threads = static_cast<double>(std::min<int64_t>(shape.tasks, kernel.threads));
+  shape.seconds = (std::max(schedules[0].tile.cycles / kCyclesPerSecond, bytes / kBytesPerSecond) / threads) +
+                  (threads > 1 ? kBarrierSeconds : kCallSeconds);
+  return shape;
+}
+
+loop::Function generate_cpu(expr::Kernel kernel, const CpuTarget& target) {
+  const std::vector<CpuSchedule> schedules = schedule_variants(kernel, target);
+  const LaunchShape shape = shape_of(kernel, schedules);
+  loop::Builder builder(DType::I64);
+  for (const expr::Argument& argument : kernel.arguments)
+    builder.add_memory({loop::Memory::Kind::Argument, argument.dtype, argument.count, argument.written});
+  if (shape.scratch_bytes > 0) {
+    const auto has_sum = [](const expr::Kernel::Variant& variant) {
+      return !variant.nest.reductions.empty();
+    };
+    const DType dtype =
+        kernel.algebra[std::ranges::find_if(kernel.variants, has_sum)->nest.reductions[0].body].dtype;
+    builder.add_memory({loop::Memory::Kind::Argument, dtype, shape.scratch_bytes / size_of(dtype), true});
+  }
+  for (size_t i = 0; i < schedules.size(); ++i) {
+    const expr::Nest& nest = kernel.variants[i].nest;
+    const int64_t tasks = schedules[i].block_count(nest, expr::Axis::Kind::Parallel);
+    const auto emit_task = [&](loop::Value task) {
+      emit_cpu_task(builder, kernel, nest, schedules[i], task);
+    };
+    builder.when(ExprEmitter(builder, kernel.algebra).emit(kernel.variants[i].condition), [&] {
+      if (shape.tasks == 1) return builder.repeat(tasks, emit_task);
+      if (shape.tasks == tasks) return emit_task(builder.task());
+      // Another variant set the number of tasks.
+      const loop::Value first = builder.apply(ScalarOp::Mul, builder.task(), ceil_div(tasks, shape.tasks));
+      builder.repeat(first,
+                     builder.apply(ScalarOp::Min,
+                                   builder.apply(ScalarOp::Add, first, ceil_div(tasks, shape.tasks)), tasks),
+                     emit_task);
+    });
+  }
+  return std::move(builder).finish();
+}
+
+int64_t cpu_reduction_pieces(int64_t outputs, int64_t length, bool is_contraction, int threads) {
+  // A kernel sums in two levels; past this length the second needs a third, or its error would grow.
+  constexpr int64_t kLongestSum = 1 << 18;
+  constexpr int64_t kLeastSharedWork = 1 << 17;
+  // Fewer outputs than this make one register tile, which threads cannot share.
+  const int64_t tile_outputs = is_contraction ? 512 : 64;
+  int64_t pieces = ceil_div(length, kLongestSum);
+  if (threads > 1 && outputs < tile_outputs * threads && outputs * length >= kLeastSharedWork &&
+      length >= 64 * threads) {
+    pieces = round_up(pieces, threads);
+  }
+  return pieces;
+}
+
+}  // namespace toposc::kernels

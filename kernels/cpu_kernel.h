@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/cpu_target.h"
+#include "expr/kernel.h"
+#include "kernels/launch_shape.h"
+#include "loop/ir.h"
+
+namespace toposc::kernels {
+
+LaunchShape cpu_launch_shape(expr::Kernel kernel, const CpuTarget& target);
+loop::Function generate_cpu(expr::Kernel kernel, const CpuTarget& target);
+
+// See tensor::Machine::reduction_pieces.
+int64_t cpu_reduction_pieces(int64_t outputs, int64_t length, bool is_contraction, int threads);
+
+}  // namespace toposc::kernels

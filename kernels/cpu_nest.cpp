@@ -1,0 +1,397 @@
+#include "kernels/cpu_nest.h"
+
+#include <bit>
+
+#include "base/lists.h"
+#include "base/shape.h"
+#include "kernels/cpu_tile.h"
+
+namespace toposc::kernels {
+
+using expr::Axis;
+using expr::Expr;
+using expr::only;
+using loop::Value;
+
+ScratchLayout scratch_layout(expr::Algebra& algebra, const expr::Nest& nest, const CpuSchedule& schedule) {
+  const RegisterTile& tile = schedule.tile;
+  ScratchLayout layout = {std::vector<int64_t>(nest.rank())};
+  if (tile.packed) {
+    const int along = transposed_axis(algebra, nest, *tile.packed, tile.vector_axis, tile.lanes);
+    layout.panel_count = tile.span(tile.vector_axis);
+    for (int axis = nest.rank(); axis-- > 0;) {
+      if (nest.axes[axis].kind != Axis::Kind::Reduced) continue;
+      layout.panel_strides[axis] = layout.panel_count;
+      layout.panel_count *= round_up(schedule.block[axis], axis == along ? tile.lanes : 1);
+    }
+  }
+  layout.holds_sums =
+      schedule.block_count(nest, Axis::Kind::Reduced) > 1 && schedule.tiles_per_task(nest) > 1;
+  const int64_t sums =
+      schedule.tiles_per_task(nest) * tile.points(nest.variables_of(Axis::Kind::Parallel)) * tile.lanes;
+  const int64_t count = layout.panel_count + (layout.holds_sums ? sums : 0);
+  if (count > 0) layout.bytes = count * size_of(algebra[nest.reductions[0].body].dtype);
+  return layout;
+}
+
+namespace {
+
+// An epilogue of more instructions than this, over the whole tile, is a loop.
+constexpr int64_t kLargestUnrolledEpilogue = 150;
+
+class TaskEmitter {
+ public:
+  TaskEmitter(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
+              const CpuSchedule& schedule)
+      : builder_(builder),
+        algebra_(kernel.algebra),
+        kernel_(kernel),
+        nest_(nest),
+        schedule_(schedule),
+        tile_(schedule.tile),
+        tiles_(builder, kernel.algebra, nest, schedule.tile),
+        scratch_(scratch_layout(kernel.algebra, nest, schedule)),
+        scratch_memory_(static_cast<int>(kernel.arguments.size())),
+        parallel_(nest.variables_of(Axis::Kind::Parallel)),
+        reduction_blocks_(schedule.block_count(nest, Axis::Kind::Reduced)),
+        first_(nest.rank(), builder.index(0)),
+        steps_(nest.rank()) {
+    for (int axis = 0; axis < nest.rank(); ++axis) {
+      if (nest.axes[axis].kind == Axis::Kind::Reduced) reduced_.push_back(axis);
+      if (nest.axes[axis].kind == Axis::Kind::Serial) looped_.push_back(axis);
+    }
+    append(looped_, schedule.tile_order);
+  }
+
+  void run(Value task) {
+    decode(task, schedule_.task_order);
+    if (reduced_.empty()) return for_tiles(looped_, [&] { tiles_.store_unrolled({}); });
+    declare_sums();
+    builder_.repeat(reduction_blocks_, [&](Value block) {
+      decode(block, reduced_);
+      is_first_block_ = builder_.apply(ScalarOp::Equal, block, 0);
+      is_last_block_ = builder_.apply(ScalarOp::Equal, block, reduction_blocks_ - 1);
+      if (tile_.packed) pack_panel();
+      start_prefetching();
+      for_tiles(looped_, [&] { reduce_tile(); });
+    });
+  }
+
+ private:
+  // Finds the first tile along each of the axes of the block with that number.
+  void decode(Value number, const std::vector<int>& axes) {
+    int64_t inner = 1;
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+      const int64_t blocks = schedule_.blocks_along(nest_, *axis);
+      const Value quotient = builder_.apply(ScalarOp::Div, builder_.bitcast(number, DType::U64), inner);
+      const Value block = blocks == 1
+                              ? builder_.index(0)
+                              : builder_.bitcast(builder_.apply(ScalarOp::Rem, quotient, blocks), DType::I64);
+      first_[*axis] = builder_.apply(ScalarOp::Mul, block, schedule_.block[*axis]);
+      inner *= blocks;
+    }
+  }
+
+  // How many of the axis's first `total` tiles are in the current block.
+  Value block_length(int axis, int64_t total) {
+    const int64_t block = schedule_.block[axis];
+    if (total == block * schedule_.blocks_along(nest_, axis)) return builder_.index(block);
+    return builder_.apply(ScalarOp::Min, builder_.apply(ScalarOp::Sub, {builder_.index(total), first_[axis]}),
+                          block);
+  }
+
+  void enter(int axis, Value step) {
+    steps_[axis] = step;
+    tiles_.move_to(axis, builder_.add(first_[axis], step));
+  }
+
+  void for_tiles(std::span<const int> axes, const std::function<void()>& body) {
+    if (axes.empty()) return body();
+    builder_.repeat(builder_.index(0), block_length(axes[0], tile_.tiles_along(nest_, axes[0])),
+                    [&](Value step) {
+                      enter(axes[0], step);
+                      for_tiles(axes.subspan(1), body);
+                    });
+  }
+
+  int result_lanes() const {
+    return tile_.vector_axis >= 0 && (parallel_ & only(tile_.vector_axis)) != 0 ? tile_.lanes : 1;
+  }
+  size_t sum_count() const { return tile_.points(parallel_) * nest_.reductions.size(); }
+  const expr::Reduction& reduction_of(size_t sum) const {
+    return nest_.reductions[sum % nest_.reductions.size()];
+  }
+  DType dtype_of(size_t sum) const { return algebra_[reduction_of(sum).body].dtype; }
+  Value identity_for(size_t sum) {
+    return builder_.constant(identity_of(reduction_of(sum).op, dtype_of(sum)));
+  }
+
+  bool rolls_epilogue() const {
+    int64_t instructions = 0;
+    for (const Expr part : nest_.walk_stores(algebra_)) {
+      const expr::Node& node = algebra_[part];
+      instructions += node.kind == expr::Node::Kind::Load ? tile_.points(node.variables)
+                                                          : cost_of(node) * tile_.points(parallel_);
+    }
+    return reduction_blocks_ > 1 || (tile_.points(parallel_) > 1 && instructions > kLargestUnrolledEpilogue);
+  }
+
+  void declare_sums() {
+    for (size_t i = 0; i < sum_count() * tile_.chains; ++i)
+      accumulators_.push_back(builder_.add_variable({dtype_of(i), tile_.lanes}));
+    for (size_t i = 0; i < nest_.reductions.size() && rolls_epilogue(); ++i) {
+      const loop::Memory own = {loop::Memory::Kind::Private, dtype_of(i),
+                                tile_.points(parallel_) * result_lanes(), true};
+      sum_memories_.push_back(scratch_.holds_sums ? scratch_memory_ : builder_.add_memory(own));
+    }
+  }
+
+  Value panel_row() {
+    Value row = builder_.index(0);
+    for (const int axis : reduced_)
+      row = builder_.add(row, builder_.apply(ScalarOp::Mul, steps_[axis], scratch_.panel_strides[axis]));
+    return row;
+  }
+
+  void pack_panel() {
+    const int vector_axis = tile_.vector_axis;
+    const int along = transposed_axis(algebra_, nest_, *tile_.packed, vector_axis, tile_.lanes);
+    for (const int axis : schedule_.tile_order) enter(axis, builder_.index(0));
+    const auto copy = [&](expr::VariableSet unrolled, Value row) {
+      const std::vector<TileEmitter::Point> points = tiles_.points(unrolled);
+      std::vector<Expr> exprs;
+      for (const TileEmitter::Point& point : points) exprs.push_back(tiles_.at(point)(*tile_.packed));
+      const std::vector<Value> values = tiles_.emitter().emit(exprs);
+      const int64_t stride = along < 0 ? tile_.lanes : scratch_.panel_strides[along];
+      for (int i = 0; i < values.size(); ++i)
+        builder_.store(scratch_memory_, row, i * stride, builder_.splat(values[i], tile_.lanes));
+    };
+    if (along < 0) return for_tiles(reduced_, [&] { copy(only(vector_axis), panel_row()); });
+
+    std::vector<int> others = reduced_;
+    std::erase(others, along);
+    const Value length = block_length(along, nest_.axes[along].extent);
+    const Value squares =
+        builder_.apply(ScalarOp::Div, builder_.apply(ScalarOp::Add, length, tile_.lanes - 1), tile_.lanes);
+    builder_.repeat(tile_.unroll[vector_axis], [&](Value vector) {
+      tiles_.move_to(
+          vector_axis,
+          builder_.add(builder_.apply(ScalarOp::Mul, first_[vector_axis], tile_.unroll[vector_axis]), vector),
+          1);
+      for_tiles(others, [&] {
+        builder_.repeat(builder_.index(0), squares, [&](Value square) {
+          steps_[along] = builder_.apply(ScalarOp::Mul, square, tile_.lanes);
+          tiles_.move_to(along,
+                         builder_.add(builder_.apply(ScalarOp::Div, first_[along], tile_.lanes), square),
+                         tile_.lanes);
+          copy(only(along), builder_.add(panel_row(), builder_.apply(ScalarOp::Mul, vector, tile_.lanes)));
+        });
+      });
+    });
+  }
+
+  // A weight in panels is one stream for each vector of the tile. While a task sweeps one block of them, it
+  // fetches the next, a little at each step, so that memory and arithmetic overlap.
+  void start_prefetching() {
+    const auto factors = factors_of(algebra_, nest_);
+    if (!factors || tile_.packed || result_lanes() == 1) return;
+    int64_t length = tile_.lanes;
+    int64_t block = tile_.lanes;
+    for (const int axis : reduced_) {
+      length *= nest_.axes[axis].extent;
+      block *= schedule_.block[axis] * tile_.unroll[axis];
+    }
+    for (const Expr factor : {factors->left, factors->right}) {
+      const expr::Node& load = algebra_[algebra_.walk({&factor, 1}).front()];
+      if (load.kind != expr::Node::Kind::Load || !kernel_.arguments[load.source].streamed ||
+          (load.variables & only(tile_.vector_axis)) == 0)
+        continue;
+      if (algebra_.stride(load.indices[0], reduced_.back()) != tile_.lanes ||
+          schedule_.block[tile_.vector_axis] != 1 || schedule_.tiles_per_task(nest_) == 1)
+        continue;
+      for (int axis = 0; axis < nest_.rank(); ++axis) enter(axis, builder_.index(0));
+      const auto address_now = [&] {
+        const expr::Index address = tiles_.at(TileEmitter::Point(nest_.rank()))(load.indices[0]);
+        return tiles_.emitter().emit(
+            expr::Rewriter(algebra_).bind(expr::kLane, algebra_.constant(0))(address));
+      };
+      const Value next_block = builder_.apply(ScalarOp::Add, address_now(), block);
+      for (const int axis : reduced_) tiles_.move_to(axis, builder_.index(0));
+      const Value next_panel =
+          builder_.apply(ScalarOp::Add, address_now(), length * tile_.unroll[tile_.vector_axis]);
+      stream_ = {load.source, builder_.add_variable({DType::I64}), length,
+                 ceil_div(tile_.lanes * tile_.unroll[reduced_.back()], schedule_.tiles_per_task(nest_))};
+      builder_.set(stream_->cursor, builder_.select(is_last_block_, next_panel, next_block));
+    }
+  }
+
+  void prefetch() {
+    if (!stream_) return;
+    const Value cursor = builder_.get(stream_->cursor);
+    for (int64_t i = 0; i < tile_.unroll[tile_.vector_axis]; ++i)
+      builder_.prefetch(stream_->memory, cursor, i * stream_->length);
+    builder_.set(stream_->cursor, builder_.apply(ScalarOp::Add, cursor, stream_->advance));
+  }
+
+  void reduce_tile() {
+    for (size_t i = 0; i < accumulators_.size(); ++i) builder_.set(accumulators_[i], identity_for(i));
+    const int axis = reduced_.back();
+    const int64_t whole_steps = nest_.axes[axis].extent / tile_.span(axis);
+    for_tiles(std::span(reduced_).first(reduced_.size() - 1), [&] {
+      builder_.repeat(builder_.index(0), block_length(axis, whole_steps), [&](Value step) {
+        enter(axis, step);
+        accumulate(tile_.span(axis));
+        prefetch();
+      });
+      const int64_t rest = nest_.axes[axis].extent % tile_.span(axis);
+      if (rest == 0) return;
+      builder_.when(
+          builder_.apply(ScalarOp::Less, {builder_.index(whole_steps - schedule_.block[axis]), first_[axis]}),
+          [&] {
+            tiles_.move_to(axis, builder_.index(whole_steps));
+            accumulate(rest);
+          });
+    });
+    finish_tile();
+  }
+
+  // Adds the first `count` terms of the current step along the innermost reduced axis.
+  void accumulate(int64_t count) {
+    struct Update {
+      size_t accumulator;
+      size_t first_term;
+      size_t terms;
+      Value from_panel;
+      int64_t live_lanes;
+    };
+    const int axis = reduced_.back();
+    const int lanes = axis == tile_.vector_axis ? tile_.lanes : 1;
+    const std::vector<TileEmitter::Point> points = tiles_.points(parallel_);
+    std::vector<Expr> exprs;
+    std::vector<Update> updates;
+    for (int64_t tap = 0; tap * lanes < count; ++tap) {
+      size_t accumulator = tap % tile_.chains * sum_count();
+      for (TileEmitter::Point point : points) {
+        point[axis] = tap;
+        expr::Rewriter at_point = tiles_.at(point);
+        for (const auto [op, body] : nest_.reductions) {
+          std::vector<Expr> terms = tiles_.emitter().terms_of(op, body);
+          Value from_panel = loop::kNoValue;
+          if (tile_.packed) {
+            const auto factors = algebra_[body].operands;
+            terms = {factors[factors[0] == tile_.packed ? 1 : 0]};
+            from_panel = panel_vector(point[tile_.vector_axis]);
+          }
+          updates.push_back({accumulator++, exprs.size(), terms.size(), from_panel, count - (tap * lanes)});
+          for (const Expr term : terms) exprs.push_back(at_point(term));
+        }
+      }
+    }
+    tiles_.emitter().prepare(exprs);
+    for (const Update& update : updates) {
+      std::vector<Value> terms;
+      for (size_t i = 0; i < update.terms; ++i)
+        terms.push_back(tiles_.emitter().value_of(exprs[update.first_term + i]));
+      if (update.from_panel != loop::kNoValue) terms.push_back(update.from_panel);
+      const Value before = builder_.get(accumulators_[update.accumulator]);
+      Value after = tiles_.emitter().accumulate(reduction_of(update.accumulator).op, before, terms);
+      if (update.live_lanes < lanes)
+        after = builder_.select(
+            builder_.apply(ScalarOp::Less, builder_.lane_numbers(DType::I32, lanes), update.live_lanes),
+            after, before);
+      builder_.set(accumulators_[update.accumulator], after);
+    }
+    panel_vectors_.clear();
+  }
+
+  Value panel_vector(int64_t number) {
+    const auto [entry, is_new] = panel_vectors_.try_emplace(number);
+    if (is_new)
+      entry->second = builder_.load(scratch_memory_, panel_row(), number * tile_.lanes, tile_.lanes);
+    return entry->second;
+  }
+
+  Value total_of(size_t sum) {
+    const ScalarOp op = reduction_of(sum).op;
+    Value total = builder_.get(accumulators_[sum]);
+    for (int64_t chain = 1; chain < tile_.chains; ++chain)
+      total = builder_.apply(op, {total, builder_.get(accumulators_[sum + (chain * sum_count())])});
+    for (int half = tile_.lanes / 2; half >= result_lanes(); half /= 2) {
+      std::vector<int> lanes = first_integers(half);
+      const Value low = builder_.shuffle(total, total, lanes);
+      for (int& lane : lanes) lane += half;
+      total = builder_.apply(op, {low, builder_.shuffle(total, total, lanes)});
+    }
+    return total;
+  }
+
+  void finish_tile() {
+    std::vector<Value> totals;
+    for (size_t sum = 0; sum < sum_count(); ++sum) totals.push_back(total_of(sum));
+    if (sum_memories_.empty()) return tiles_.store_unrolled(totals);
+
+    Value base = builder_.index(0);
+    if (scratch_.holds_sums) {
+      for (const int axis : schedule_.tile_order)
+        base = builder_.add(builder_.apply(ScalarOp::Mul, base, schedule_.block[axis]), steps_[axis]);
+      base = builder_.apply(ScalarOp::Add,
+                            builder_.apply(ScalarOp::Mul, base, tile_.points(parallel_) * result_lanes()),
+                            scratch_.panel_count);
+    }
+    const auto keep = [&](bool adds) {
+      for (size_t sum = 0; sum < sum_count(); ++sum) {
+        const int memory = sum_memories_[sum % sum_memories_.size()];
+        const auto offset = static_cast<int64_t>(sum / sum_memories_.size() * result_lanes());
+        const Value earlier = adds ? builder_.load(memory, base, offset, result_lanes()) : loop::kNoValue;
+        builder_.store(memory, base, offset,
+                       adds ? builder_.apply(reduction_of(sum).op, {earlier, totals[sum]}) : totals[sum]);
+      }
+    };
+    builder_.when(is_first_block_, [&] { keep(false); }, [&] { keep(true); });
+    builder_.when(is_last_block_, [&] {
+      tiles_.store_rolled([&](size_t reduction, Value point) {
+        return builder_.load(sum_memories_[reduction],
+                             builder_.add(base, builder_.apply(ScalarOp::Mul, point, result_lanes())), 0,
+                             result_lanes());
+      });
+    });
+  }
+
+  struct Stream {
+    int memory;
+    int cursor;
+    int64_t length;
+    int64_t advance;
+  };
+
+  loop::Builder& builder_;
+  expr::Algebra& algebra_;
+  const expr::Kernel& kernel_;
+  const expr::Nest& nest_;
+  const CpuSchedule& schedule_;
+  const RegisterTile& tile_;
+  TileEmitter tiles_;
+  ScratchLayout scratch_;
+  int scratch_memory_;
+  expr::VariableSet parallel_;
+  int64_t reduction_blocks_;
+  std::vector<int> reduced_;
+  std::vector<int> looped_;   // The axes of a task's tile loops.
+  std::vector<Value> first_;  // By axis: the block's first tile,
+  std::vector<Value> steps_;  // and how far past it the current one is.
+  Value is_first_block_ = loop::kNoValue;
+  Value is_last_block_ = loop::kNoValue;
+  std::vector<int> accumulators_;  // By chain, then point, then reduction.
+  std::vector<int> sum_memories_;  // By reduction, if the epilogue is a loop.
+  std::unordered_map<int64_t, Value> panel_vectors_;
+  std::optional<Stream> stream_;
+};
+
+}  // namespace
+
+void emit_cpu_task(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
+                   const CpuSchedule& schedule, Value task) {
+  TaskEmitter(builder, kernel, nest, schedule).run(task);
+}
+
+}  // namespace toposc::kernels

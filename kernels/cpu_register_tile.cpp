@@ -1,0 +1,307 @@
+// Tries each vector axis with each unrolling that fits the registers, and counts the instructions. An
+// expression is computed once for each unrolled point that it varies with, which is all that makes a
+// 6 by 4 tile good for a matrix product and a tile along the row good for a depthwise convolution.
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "base/shape.h"
+#include "kernels/cpu_schedule.h"
+
+namespace toposc::kernels {
+
+using expr::Axis;
+using expr::Expr;
+using expr::only;
+using expr::VariableSet;
+
+int64_t RegisterTile::tiles_along(const expr::Nest& nest, int axis) const {
+  return ceil_div(nest.axes[axis].extent, span(axis));
+}
+
+int64_t RegisterTile::points(VariableSet variables) const {
+  int64_t product = 1;
+  for (int axis = 0; axis < unroll.size(); ++axis)
+    product *= (variables & only(axis)) != 0 ? unroll[axis] : 1;
+  return product;
+}
+
+int transposed_axis(expr::Algebra& algebra, const expr::Nest& nest, Expr operand, int vector_axis,
+                    int lanes) {
+  for (const Expr part : algebra.walk({&operand, 1})) {
+    if (algebra[part].kind != expr::Node::Kind::Load) continue;
+    const expr::Index address = algebra[part].indices[0];
+    if (std::abs(algebra.stride(address, vector_axis).value_or(0)) <= expr::kShuffledStride) continue;
+    for (int axis = 0; axis < nest.rank(); ++axis) {
+      const auto [extent, kind] = nest.axes[axis];
+      if (kind == Axis::Kind::Reduced && 4 * extent >= lanes && algebra.stride(address, axis) == 1)
+        return axis;
+    }
+  }
+  return -1;
+}
+
+namespace {
+
+// What most cores issue in a cycle, and how many cycles a sum waits for its last term.
+constexpr double kOperationsPerCycle = 2;
+constexpr double kLoadsPerCycle = 2;
+constexpr double kLatency = 4;
+// Bounds on unrolled code, in instructions: they set the compile time.
+constexpr double kLargestLoopBody = 260;
+constexpr int64_t kMostUnrolledTaps = 7;
+
+class TileSearch {
+ public:
+  TileSearch(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target)
+      : algebra_(algebra),
+        nest_(nest),
+        target_(target),
+        factors_(factors_of(algebra, nest)),
+        reduced_(nest.variables_of(Axis::Kind::Reduced)),
+        parallel_(nest.variables_of(Axis::Kind::Parallel)),
+        innermost_reduced_(reduced_ == 0 ? -1 : std::bit_width(reduced_) - 1) {
+    best_.cycles = std::numeric_limits<double>::infinity();
+  }
+
+  RegisterTile run() {
+    try_vector_axis(-1);
+    for (int axis = 0; axis < nest_.rank(); ++axis) {
+      if (can_vectorise(axis)) try_vector_axis(axis);
+    }
+    return best_;
+  }
+
+ private:
+  // An expression, or a store, with what one copy of it costs under the current vector axis.
+  struct Item {
+    VariableSet variables = 0;
+    double operations = 0;
+    double loads = 0;
+    // A strided access is cheap where it is unrolled `square` times along `contiguous_axis`.
+    int contiguous_axis = -1;
+    int64_t square = 0;
+    // Points that differ by this many elements compete for one set of the cache.
+    std::optional<expr::Index> address;
+  };
+
+  bool can_vectorise(int axis) const {
+    if (nest_.axes[axis].kind == Axis::Kind::Reduced) return axis == innermost_reduced_;
+    return nest_.axes[axis].kind == Axis::Kind::Parallel;
+  }
+
+  bool is_vector(VariableSet variables) const {
+    return tile_.vector_axis >= 0 && (variables & only(tile_.vector_axis)) != 0;
+  }
+
+  Item access_item(expr::Index address, bool is_store) {
+    Item item = {algebra_[address].variables, 0, is_store ? 2.0 : 1.0};
+    item.address = address;
+    if (!is_vector(item.variables)) return item;
+    const auto stride = lane_stride(algebra_, nest_, address, tile_.vector_axis, tile_.lanes);
+    if (stride == 1 || stride == 0) return item;
+    const bool is_near = stride && std::abs(*stride) <= expr::kShuffledStride;
+    if (is_near && !is_store) {
+      item.operations = item.loads = static_cast<double>(std::abs(*stride));
+      return item;
+    }
+    item.loads = 4.0 * tile_.lanes;
+    for (int axis = 0; stride > 0 && axis < nest_.rank(); ++axis) {
+      if (algebra_.stride(address, axis) == 1) item.contiguous_axis = axis;
+    }
+    item.square = is_near ? *stride : tile_.lanes;
+    return item;
+  }
+
+  std::vector<Item> items_of(const std::vector<Expr>& exprs) {
+    std::vector<Item> items;
+    for (const Expr expr : exprs) {
+      const expr::Node& node = algebra_[expr];
+      if (node.kind == expr::Node::Kind::Load) {
+        items.push_back(access_item(node.indices[0], false));
+      } else if (const int cost = cost_of(node)) {
+        items.push_back({node.variables, static_cast<double>(cost)});
+      }
+    }
+    return items;
+  }
+
+  void try_vector_axis(int axis) {
+    tile_ = {.vector_axis = axis, .unroll = std::vector<int64_t>(nest_.rank(), 1)};
+    if (axis >= 0) {
+      const int widest = lanes_for(algebra_, nest_, target_.vector_bytes);
+      tile_.lanes =
+          static_cast<int>(std::min<uint64_t>(widest, std::bit_ceil<uint64_t>(nest_.axes[axis].extent)));
+    }
+    epilogue_ = items_of(nest_.walk_stores(algebra_));
+    for (const expr::Store& store : nest_.stores) epilogue_.push_back(access_item(store.indices[0], true));
+    body_ = items_of(nest_.walk_reductions(algebra_));
+    if (!factors_) body_.push_back({~VariableSet{0}, static_cast<double>(nest_.reductions.size())});
+    if (factors_) body_.back().variables = ~VariableSet{0};
+    pack_cycles_ = 0;
+    try_unrolling(0, 0);
+    if (axis >= 0 && factors_ && ((factors_->left_only | factors_->right_only) & only(axis)) != 0)
+      try_packing();
+  }
+
+  void try_packing() {
+    const bool is_left = (factors_->left_only & only(tile_.vector_axis)) != 0;
+    const Expr operand = is_left ? factors_->left : factors_->right;
+    const Expr other = is_left ? factors_->right : factors_->left;
+    const VariableSet variables = algebra_[operand].variables;
+    const int along = transposed_axis(algebra_, nest_, operand, tile_.vector_axis, tile_.lanes);
+    double cycles_per_vector = 2;
+    for (const Item& item : items_of(algebra_.walk({&operand, 1}))) {
+      const bool is_transposed = along >= 0 && item.contiguous_axis == along;
+      cycles_per_vector += is_transposed
+                               ? 3.0 * static_cast<double>(round_up(nest_.axes[along].extent, tile_.lanes)) /
+                                     static_cast<double>(nest_.axes[along].extent)
+                               : (item.operations + item.loads) / kOperationsPerCycle;
+    }
+    pack_cycles_ = cycles_per_vector * static_cast<double>(nest_.points(variables | reduced_)) /
+                   static_cast<double>(nest_.axes[tile_.vector_axis].extent);
+    body_ = items_of(algebra_.walk({&other, 1}));
+    body_.push_back({variables, 0, 1});
+    body_.push_back({~VariableSet{0}, 1});
+    tile_.packed = operand;
+    try_unrolling(0, 0);
+  }
+
+  std::vector<int64_t> unroll_choices(int axis, int others_unrolled) const {
+    const auto [extent, kind] = nest_.axes[axis];
+    const bool is_vector_axis = axis == tile_.vector_axis;
+    const int64_t most = is_vector_axis ? ceil_div(extent, tile_.lanes) : extent;
+    std::vector<int64_t> choices = {1};
+    const auto offer = [&](int64_t factor) {
+      if (factor > 1 && factor <= most) choices.push_back(factor);
+    };
+    const bool is_packed_along = tile_.packed && (algebra_[*tile_.packed].variables & only(axis)) != 0;
+    if (kind == Axis::Kind::Serial ||
+        (!is_vector_axis && (others_unrolled == 2 || (is_packed_along && kind == Axis::Kind::Parallel))))
+      return choices;
+    if (kind == Axis::Kind::Reduced) {
+      if (axis != innermost_reduced_ || tile_.packed) return choices;
+      for (const int64_t factor : {int64_t{2}, int64_t{4}}) offer(factor);
+      if (most <= kMostUnrolledTaps) offer(most);
+      if (!is_vector_axis) offer(tile_.lanes);
+    } else if (reduced_ != 0) {
+      for (int64_t factor = 2; factor <= (is_vector_axis ? 8 : 14); ++factor) offer(factor);
+    } else if (is_vector_axis) {
+      if (most <= 4) offer(most);
+    } else {
+      for (const Item& item : epilogue_) offer(item.contiguous_axis == axis ? item.square : 1);
+      if (extent <= expr::kShuffledStride) offer(extent);
+    }
+    return choices;
+  }
+
+  void try_unrolling(int axis, int others_unrolled) {
+    if (axis == nest_.rank()) return evaluate();
+    for (const int64_t factor : unroll_choices(axis, others_unrolled)) {
+      tile_.unroll[axis] = factor;
+      const bool counts =
+          factor > 1 && axis != tile_.vector_axis && nest_.axes[axis].kind == Axis::Kind::Parallel;
+      if (reduced_ == 0 || tile_.points(parallel_) < target_.vector_registers)
+        try_unrolling(axis + 1, others_unrolled + (counts ? 1 : 0));
+    }
+    tile_.unroll[axis] = 1;
+  }
+
+  struct Issue {
+    double operations = 0;
+    double loads = 0;
+    double instructions() const { return operations + loads; }
+    double cycles() const {
+      return std::max(operations / kOperationsPerCycle, loads / kLoadsPerCycle) + (instructions() / 16);
+    }
+  };
+
+  Issue issue_of(const std::vector<Item>& items, VariableSet unrolled, VariableSet must_vary) const {
+    Issue issue;
+    for (const Item& item : items) {
+      if ((item.variables & must_vary) == 0) continue;
+      const auto copies = static_cast<double>(tile_.points(item.variables & unrolled));
+      const bool is_square = item.contiguous_axis >= 0 && tile_.unroll[item.contiguous_axis] == item.square &&
+                             (unrolled & only(item.contiguous_axis)) != 0;
+      issue.operations += copies * (is_square ? std::bit_width<uint64_t>(item.square) : item.operations);
+      issue.loads += copies * (is_square ? 1 : item.loads);
+    }
+    return issue;
+  }
+
+  bool fits_registers(int64_t accumulators) const {
+    if (!factors_) return 2 * accumulators <= target_.vector_registers;
+    const int64_t held = std::min(tile_.points(algebra_[factors_->left].variables & parallel_),
+                                  tile_.points(algebra_[factors_->right].variables & parallel_));
+    return accumulators + held + 1 <= target_.vector_registers;
+  }
+
+  // Rows of an operand that lie a multiple of a page apart share one set of the first-level cache, and a
+  // walk of long strides defeats both that cache and its prefetcher.
+  double cache_penalty() const {
+    double cycles = 0;
+    for (const Item& item : body_) {
+      if (!item.address) continue;
+      const int64_t step = std::abs(algebra_.stride(*item.address, innermost_reduced_).value_or(0));
+      if (is_vector(item.variables) && step >= 256)
+        cycles += 0.25 * static_cast<double>(tile_.points(item.variables));
+      for (int axis = 0; axis < nest_.rank(); ++axis) {
+        const int64_t stride = algebra_.stride(*item.address, axis).value_or(0);
+        if (stride != 0 && stride % 1024 == 0 && tile_.unroll[axis] > 6)
+          cycles += 0.25 * static_cast<double>(tile_.unroll[axis] - 6);
+      }
+    }
+    return cycles;
+  }
+
+  void evaluate() {
+    double tiles = 1;
+    double steps = 1;
+    for (int axis = 0; axis < nest_.rank(); ++axis)
+      ((reduced_ & only(axis)) != 0 ? steps : tiles) *= static_cast<double>(tile_.tiles_along(nest_, axis));
+    const int64_t points = tile_.points(parallel_);
+    const Issue epilogue = issue_of(epilogue_, parallel_, ~VariableSet{0});
+    double cycles = epilogue.cycles() + 1;
+    double code = reduced_ == 0 && points > 1 ? epilogue.instructions() / 2 : 0;
+    if (reduced_ != 0) {
+      const int64_t taps = tile_.unroll[innermost_reduced_];
+      const auto sums = points * std::ssize(nest_.reductions);
+      tile_.chains = sums * taps <= 8 ? taps : 1;
+      if (!fits_registers(sums * tile_.chains)) return;
+      const Issue step = issue_of(body_, ~VariableSet{0}, reduced_);
+      // Unrolling the sum saves a contraction little, and costs compile time.
+      if (factors_ && taps > 1 && sums > 8 && step.loads < step.operations) return;
+      code = points * taps > 1 ? step.instructions() : 0;
+      const double waiting = kLatency * static_cast<double>(taps) / static_cast<double>(tile_.chains);
+      cycles += steps * (std::max(step.cycles(), waiting) + 0.5 + cache_penalty()) + 6;
+      if (is_vector(reduced_)) cycles += 4 * static_cast<double>(sums);
+    }
+    if (code > kLargestLoopBody) return;
+    tile_.cycles = (tiles * cycles) + code;
+    if (tile_.packed)
+      tile_.cycles += pack_cycles_ * static_cast<double>(tile_.tiles_along(nest_, tile_.vector_axis) *
+                                                         tile_.unroll[tile_.vector_axis]);
+    if (tile_.cycles < best_.cycles) best_ = tile_;
+  }
+
+  expr::Algebra& algebra_;
+  const expr::Nest& nest_;
+  const CpuTarget& target_;
+  std::optional<expr::Factors> factors_;
+  VariableSet reduced_;
+  VariableSet parallel_;
+  int innermost_reduced_;
+  RegisterTile tile_;
+  RegisterTile best_;
+  std::vector<Item> body_;
+  std::vector<Item> epilogue_;
+  double pack_cycles_ = 0;  // For each vector along the vector axis.
+};
+
+}  // namespace
+
+RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target) {
+  return TileSearch(algebra, nest, target).run();
+}
+
+}  // namespace toposc::kernels

@@ -1,0 +1,56 @@
+#include "cpu/compiler.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+
+#include "base/error.h"
+#include "io/cache.h"
+
+namespace toposc::cpu {
+namespace {
+
+// Beside the program in a build folder, and in the library folder once installed.
+std::filesystem::path module_path() {
+  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
+  for (const std::filesystem::path& candidate :
+       {folder / kModuleFile, folder / "../lib/toposc" / kModuleFile}) {
+    if (std::filesystem::exists(candidate)) return candidate;
+  }
+  fail("this toposc cannot compile for a CPU, because it has no ", kModuleFile,
+       "; use --device vulkan or a built plan");
+}
+
+CompileFunction* load_module() {
+  void* module = dlopen(module_path().c_str(), RTLD_LAZY | RTLD_LOCAL);
+  void* symbol = module != nullptr ? dlsym(module, kCompileSymbol) : nullptr;
+  if (symbol == nullptr) fail("cannot load the CPU compiler: ", dlerror());
+  return reinterpret_cast<CompileFunction*>(symbol);
+}
+
+}  // namespace
+
+Compiler::Compiler(const CpuTarget& target, bool use_cache) : target_(target), use_cache_(use_cache) {
+  const std::filesystem::path module = module_path();
+  key_prefix_ = cat(target.name, " ", std::filesystem::file_size(module), " ",
+                    std::filesystem::last_write_time(module).time_since_epoch().count(), "\n");
+}
+
+KernelCode Compiler::compile(const loop::Function& function, std::string* listing) const {
+  KernelCode code;
+  const std::string key = use_cache_ ? key_prefix_ + to_string(function) : "";
+  if (const auto cached = use_cache_ && listing == nullptr ? read_cache(key) : std::nullopt) {
+    std::memcpy(&code.entry, cached->data(), sizeof code.entry);
+    code.bytes.assign(cached->begin() + sizeof code.entry, cached->end());
+    return code;
+  }
+  static CompileFunction* const kCompile = load_module();
+  kCompile(function, target_, code, listing);
+  if (use_cache_) {
+    std::string entry(reinterpret_cast<const char*>(&code.entry), sizeof code.entry);
+    write_cache(key, entry.append(code.bytes.begin(), code.bytes.end()));
+  }
+  return code;
+}
+
+}  // namespace toposc::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "cpu/module.h"
+
+namespace toposc::cpu {
+
+// Turns loop IR into machine code. LLVM is loaded only when a kernel is not in the cache.
+class Compiler {
+ public:
+  Compiler(const CpuTarget& target, bool use_cache);
+
+  // Safe to call from several threads. A `listing` gets the LLVM IR and the assembly.
+  KernelCode compile(const loop::Function& function, std::string* listing = nullptr) const;
+
+ private:
+  const CpuTarget& target_;
+  bool use_cache_;
+  std::string key_prefix_;
+};
+
+}  // namespace toposc::cpu

@@ -1,0 +1,1 @@
+toposc_library(driver toposc_plan toposc_cpu toposc_kernels toposc_reference)

@@ -1,0 +1,26 @@
+// What the driver asks of a device.
+#pragma once
+
+#include "driver/driver.h"
+#include "plan/build_plan.h"
+
+namespace toposc {
+
+// Writes one stage of a kernel's translation to the dump folder, under that file extension.
+using Dump = std::function<void(std::string_view extension, std::string_view contents)>;
+
+struct Backend {
+  std::string target;
+  PlanSettings settings;
+  // Gives the function that compiles a kernel, which several threads may call. Its `dump` may be empty.
+  std::function<std::function<KernelCode(const expr::Kernel& kernel, const Dump& dump)>()> make_compiler;
+  std::function<std::unique_ptr<Session>(const Plan& plan, const std::vector<KernelCode>& code,
+                                         const WeightFiller& weights)>
+      open;
+};
+
+// Neither touches LLVM or a GPU until `make_compiler` or `open` is called.
+Backend cpu_backend(const CompileOptions& options);
+Backend vulkan_backend(const CompileOptions& options);
+
+}  // namespace toposc

@@ -1,0 +1,96 @@
+#include "driver/driver.h"
+
+#include <atomic>
+#include <future>
+
+#include "driver/pipeline.h"
+#include "reference/interpreter.h"
+#include "runtime/team.h"
+
+namespace toposc {
+namespace {
+
+Backend backend_for(const CompileOptions& options) {
+  if (options.device == Device::Reference) {
+    throw Error("the reference interpreter has no plan; use --device cpu or vulkan", {},
+                ExitStatus::BadUsage);
+  }
+  return options.device == Device::Vulkan ? vulkan_backend(options) : cpu_backend(options);
+}
+
+// A plan fixes its own device, target and threads.
+Backend backend_for(const Plan& plan, CompileOptions options) {
+  options.device = plan.device;
+  options.target = plan.target;
+  options.threads = plan.threads;
+  return backend_for(options);
+}
+
+}  // namespace
+
+Scheduled schedule(const Graph& graph, const CompileOptions& options) {
+  const Backend backend = backend_for(options);
+  Scheduled scheduled = run_pipeline(graph, backend, options);
+  Plan& plan = scheduled.plan;
+  plan.name = graph.name;
+  plan.training = graph.training;
+  plan.device = options.device;
+  plan.target = backend.target;
+  plan.budget_bytes = options.budget_bytes;
+  return scheduled;
+}
+
+std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileOptions& options) {
+  const std::vector<expr::Kernel>& kernels = scheduled.kernels->kernels;
+  const auto compile = backend_for(scheduled.plan, options).make_compiler();
+  std::vector<KernelCode> code(kernels.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < kernels.size(); i = next++) {
+      Dump dump;
+      if (!options.dump_folder.empty()) {
+        dump = [&](std::string_view extension, std::string_view contents) {
+          write_dump(options, cat("kernel-", i, ".", extension), contents);
+        };
+        dump("nest", to_string(kernels[i]));
+      }
+      code[i] = compile(kernels[i], dump);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(available_threads(), kernels.size()))
+    helpers.push_back(std::async(std::launch::async, work));
+  work();
+  for (std::future<void>& helper : helpers) helper.get();
+  return code;
+}
+
+WeightFiller weights_from(const Graph& graph, const Plan& plan, VariableValues values) {
+  return [&graph, &plan, values = std::move(values)](const Plan::Weight& weight, std::byte* destination) {
+    const Tensor value = weight.graph_node == kNoNode ? weight.constant
+                                                      : reference::evaluate(graph, weight.graph_node, values);
+    pack(value, plan.buffers[weight.buffer].layout, destination);
+  };
+}
+
+std::unique_ptr<Session> open(const Plan& plan, const std::vector<KernelCode>& code,
+                              const WeightFiller& weights, const CompileOptions& options) {
+  return backend_for(plan, options).open(plan, code, weights);
+}
+
+std::unique_ptr<Session> open(const Graph& graph, const VariableValues& values,
+                              const CompileOptions& options) {
+  if (options.device == Device::Reference) return reference::open(graph, values);
+  const Scheduled scheduled = schedule(graph, options);
+  std::unique_ptr<Session> session = open(scheduled.plan, generate_code(scheduled, options),
+                                          weights_from(graph, scheduled.plan, values), options);
+  std::unordered_map<std::string_view, int> variables;
+  for (int i = 0; i < graph.variables.size(); ++i) variables[graph.variables[i].name] = i;
+  for (size_t i = 0; i < session->ports().size(); ++i) {
+    if (const Port& port = session->ports()[i]; port.kind == Port::Kind::State)
+      session->write(i, values(variables.at(port.name)));
+  }
+  return session;
+}
+
+}  // namespace toposc

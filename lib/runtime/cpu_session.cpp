@@ -1,0 +1,220 @@
+#include "runtime/cpu_session.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstring>
+#include <utility>
+
+#include "base/cpu_target.h"
+#include "base/error.h"
+#include "runtime/pages.h"
+#include "runtime/team.h"
+
+namespace toposc {
+namespace {
+
+constexpr int64_t kLine = 64;
+
+using KernelFunction = void (*)(void* const* arguments, int64_t task, const int64_t* counters);
+
+struct alignas(kLine) Counters {
+  std::array<int64_t, kDeepestLoop> at_depth{};
+};
+
+int64_t lines_for(const auto& sizes) {
+  int64_t bytes = 0;
+  for (const int64_t size : sizes) bytes += round_up(size, kLine);
+  return bytes;
+}
+
+std::vector<int64_t> sizes_of(const std::vector<KernelCode>& code) {
+  std::vector<int64_t> sizes;
+  for (const KernelCode& kernel : code) sizes.push_back(std::ssize(kernel.bytes));
+  return sizes;
+}
+
+class CpuSession : public Session {
+ public:
+  CpuSession(const Plan& plan, const std::vector<KernelCode>& code, const WeightFiller& fill_weight,
+             bool poison_arena)
+      : plan_(plan),
+        poison_arena_(poison_arena),
+        memory_(lines_for(plan.space_bytes), kReadMarginBytes),
+        code_(lines_for(sizes_of(code))),
+        counters_(plan.threads),
+        team_(widest_step()) {
+    std::byte* next = memory_.data();
+    for (int space = 0; space < kSpaceCount; ++space)
+      spaces_[space] = std::exchange(next, next + round_up(plan.space_bytes[space], kLine));
+    next = code_.data();
+    for (const KernelCode& kernel : code) {
+      std::memcpy(next, kernel.bytes.data(), kernel.bytes.size());
+      kernels_.push_back(reinterpret_cast<KernelFunction>(next + kernel.entry));
+      next += round_up(std::ssize(kernel.bytes), kLine);
+    }
+    code_.make_executable();
+    for (const Plan::Weight& weight : plan.weights) fill_weight(weight, address(weight.buffer));
+    for (const Plan::BoundPort& bound : plan.ports) ports_.push_back(bound.port);
+    size_t next_loop = 0;
+    steps_ = steps_between(0, static_cast<int>(plan.launches.size()) - 1, 0, next_loop);
+  }
+
+  const std::vector<Port>& ports() const override { return ports_; }
+
+  void write(size_t port, const Tensor& value) override {
+    ensure(value.type() == ports_[port].type, "a port is written with its own type");
+    pack(value, plan_.buffers[plan_.ports[port].buffer].layout, address(plan_.ports[port].buffer));
+  }
+
+  Tensor read(size_t port) override {
+    const int buffer = plan_.ports[port].buffer;
+    const Layout& layout = plan_.buffers[buffer].layout;
+    if (layout.digits.empty())
+      return {ports_[port].type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), address(buffer))};
+    Tensor value(ports_[port].type);
+    unpack(address(buffer), layout, value);
+    return value;
+  }
+
+  void step() override {
+    if (poison_arena_)
+      std::memset(spaces_[static_cast<size_t>(Space::Arena)], 0xFF, plan_.bytes_in(Space::Arena));
+    run(steps_, 0);
+    for (const Fault& fault : plan_.faults) {
+      if (std::exchange(*address(fault.buffer), std::byte{0}) != std::byte{0}) throw error_for(plan_, fault);
+    }
+  }
+
+  std::vector<double> profile_step() override {
+    seconds_.assign(plan_.threads, std::vector<double>(plan_.launches.size()));
+    step();
+    std::vector<double> seconds(plan_.launches.size());
+    for (const std::vector<double>& own : std::exchange(seconds_, {}))
+      std::ranges::transform(seconds, own, seconds.begin(), std::plus());
+    for (const Loop& loop : plan_.loops) {
+      for (int launch = loop.first; launch <= loop.last; ++launch) seconds[launch] /= loop.workers;
+    }
+    return seconds;
+  }
+
+ private:
+  // A launch, or a loop over its `body`.
+  struct Step {
+    CpuSession* session = nullptr;
+    KernelFunction kernel = nullptr;
+    int64_t tasks = 1;
+    int width = 1;
+    int launch = 0;
+    size_t argument_count = 0;
+    std::vector<void*> arguments;  // By thread, then argument.
+    Loop loop;
+    int depth = 0;
+    std::vector<Step> body;
+  };
+
+  int widest_step() const {
+    int64_t widest = 1;
+    for (const Launch& launch : plan_.launches) widest = std::max(widest, launch.tasks);
+    for (const Loop& loop : plan_.loops) widest = std::max<int64_t>(widest, loop.workers);
+    return static_cast<int>(std::min<int64_t>(widest, plan_.threads));
+  }
+
+  std::byte* address(int id, int thread = 0) const {
+    const Buffer& buffer = plan_.buffers[id];
+    return spaces_[static_cast<size_t>(buffer.space)] + buffer.offset +
+           (thread % buffer.copies * buffer.copy_stride);
+  }
+
+  std::vector<Step> steps_between(int first, int last, int depth, size_t& next_loop) {
+    std::vector<Step> steps;
+    for (int position = first; position <= last; ++position) {
+      Step& step = steps.emplace_back(Step{.session = this, .launch = position, .depth = depth});
+      if (next_loop < plan_.loops.size() && plan_.loops[next_loop].first == position) {
+        step.loop = plan_.loops[next_loop++];
+        step.body = steps_between(position, step.loop.last, depth + 1, next_loop);
+        step.tasks = ceil_div(step.loop.count, std::max<int64_t>(step.loop.chunk, 1));
+        step.width = step.loop.workers;
+        position = step.loop.last;
+        continue;
+      }
+      const Launch& launch = plan_.launches[position];
+      step.kernel = kernels_[launch.kernel];
+      step.tasks = launch.tasks;
+      step.width = static_cast<int>(std::min<int64_t>(launch.tasks, plan_.threads));
+      step.argument_count = launch.arguments.size();
+      for (int thread = 0; thread < plan_.threads; ++thread) {
+        for (const Launch::Argument& argument : launch.arguments)
+          step.arguments.push_back(address(argument.buffer, thread));
+      }
+    }
+    return steps;
+  }
+
+  static void run_task(const void* context, int thread, int64_t task) {
+    const Step& step = *static_cast<const Step*>(context);
+    step.kernel(&step.arguments[thread * step.argument_count], task,
+                step.session->counters_[0].at_depth.data());
+  }
+
+  static void run_iterations(const void* context, int thread, int64_t task) {
+    const Step& step = *static_cast<const Step*>(context);
+    CpuSession& session = *step.session;
+    auto& counters = session.counters_[thread].at_depth;
+    if (thread != 0) std::copy_n(session.counters_[0].at_depth.begin(), step.depth, counters.begin());
+    const int64_t chunk = std::max<int64_t>(step.loop.chunk, 1);
+    for (int64_t iteration = task * chunk; iteration < std::min((task + 1) * chunk, step.loop.count);
+         ++iteration) {
+      counters[step.depth] = iteration;
+      session.run(step.body, thread);
+    }
+  }
+
+  void launch(const Step& step, int thread) {
+    if (step.width > 1) return team_.run(run_task, &step, step.tasks, step.width);
+    for (int64_t task = 0; task < step.tasks; ++task)
+      step.kernel(&step.arguments[thread * step.argument_count], task, counters_[thread].at_depth.data());
+  }
+
+  void run(const std::vector<Step>& steps, int thread) {
+    for (const Step& step : steps) {
+      if (step.kernel != nullptr && seconds_.empty()) {
+        launch(step, thread);
+      } else if (step.kernel != nullptr) {
+        const auto start = std::chrono::steady_clock::now();
+        launch(step, thread);
+        seconds_[thread][step.launch] +=
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      } else if (step.width > 1) {
+        team_.run(run_iterations, &step, step.tasks, step.width);
+      } else {
+        for (int64_t task = 0; task < step.tasks; ++task) run_iterations(&step, thread, task);
+      }
+    }
+  }
+
+  Plan plan_;
+  bool poison_arena_;
+  Pages memory_;
+  Pages code_;
+  std::array<std::byte*, kSpaceCount> spaces_{};
+  std::vector<KernelFunction> kernels_;
+  std::vector<Port> ports_;
+  std::vector<Step> steps_;
+  std::vector<Counters> counters_;            // By thread.
+  std::vector<std::vector<double>> seconds_;  // By thread, then launch, while profiling.
+  Team team_;
+};
+
+}  // namespace
+
+std::unique_ptr<Session> open_on_cpu(const Plan& plan, const std::vector<KernelCode>& code,
+                                     const WeightFiller& fill_weight, bool poison_arena) {
+  if (const CpuTarget& target = find_cpu_target(plan.target); !runs_here(target)) {
+    fail("the plan is for ", target.name, ", which needs ", target.features, ", and this processor is ",
+         find_cpu_target("").name);
+  }
+  return std::make_unique<CpuSession>(plan, code, fill_weight, poison_arena);
+}
+
+}  // namespace toposc

@@ -1,0 +1,1 @@
+toposc_library(tensor toposc_expr toposc_graph toposc_runtime)

@@ -1,0 +1,68 @@
+#include "tensor/dataflow.h"
+
+#include "base/lists.h"
+
+namespace toposc::tensor {
+namespace {
+
+void visit_uses(const Program& program, const Block& block, const std::function<void(ValueId)>& visit) {
+  for (const Statement& statement : block) {
+    if (const Repeat* repeat = statement.repeat()) {
+      visit_uses(program, repeat->body, visit);
+      continue;
+    }
+    const Effects effects = program.effects(statement);
+    std::ranges::for_each(effects.reads, visit);
+    std::ranges::for_each(effects.writes, visit);
+  }
+}
+
+}  // namespace
+
+std::vector<int> count_uses(const Program& program) {
+  std::vector<int> counts(program.values.size());
+  visit_uses(program, program.body, [&](ValueId value) { ++counts[value]; });
+  return counts;
+}
+
+int Dataflow::Usage::first() const { return writers.empty() ? readers.front() : writers.front(); }
+int Dataflow::Usage::last() const {
+  return std::max(readers.empty() ? 0 : readers.back(), writers.empty() ? 0 : writers.back());
+}
+
+Dataflow::Dataflow(const Program& program, const Block& block, const std::vector<int>& use_counts)
+    : predecessors(block.size()) {
+  for (int position = 0; position < block.size(); ++position) {
+    effects.push_back(program.effects(block[position]));
+    std::vector<int>& before = predecessors[position];
+    for (const ValueId value : effects.back().reads) {
+      if (const Usage& usage = usages[value]; !usage.writers.empty()) before.push_back(usage.writers.back());
+    }
+    for (const ValueId value : effects.back().writes) {
+      Usage& usage = usages[value];
+      if (!usage.writers.empty()) before.push_back(usage.writers.back());
+      append(before, usage.readers);
+      usage.writers.push_back(position);
+    }
+    for (const ValueId value : effects.back().reads) usages[value].readers.push_back(position);
+    sort_unique(before);
+  }
+  std::unordered_map<ValueId, int> counts;
+  visit_uses(program, block, [&](ValueId value) { ++counts[value]; });
+  for (auto& [value, usage] : usages)
+    usage.escapes = program.values[value].space != Space::Arena || counts[value] != use_counts[value];
+}
+
+std::vector<int64_t> Dataflow::live_bytes(const Program& program) const {
+  std::vector<int64_t> live(effects.size() + 1);
+  for (const auto& [value, usage] : usages) {
+    if (usage.escapes) continue;
+    live[usage.first()] += program.values[value].type.bytes();
+    live[usage.last() + 1] -= program.values[value].type.bytes();
+  }
+  std::partial_sum(live.begin(), live.end(), live.begin());
+  live.pop_back();
+  return live;
+}
+
+}  // namespace toposc::tensor

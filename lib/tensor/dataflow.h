@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "tensor/program.h"
+
+namespace toposc::tensor {
+
+// How the statements of one block depend on each other. Statements are named by their positions.
+struct Dataflow {
+  struct Usage {
+    std::vector<int> readers;  // Ascending, as are the writers.
+    std::vector<int> writers;
+    bool escapes = false;  // It is not in the arena, or something outside the block uses it.
+
+    int first() const;
+    int last() const;
+  };
+
+  // `use_counts` is what `count_uses` gave for the whole program.
+  Dataflow(const Program& program, const Block& block, const std::vector<int>& use_counts);
+
+  // The bytes of the block's own values that are live at each statement.
+  std::vector<int64_t> live_bytes(const Program& program) const;
+
+  std::vector<Effects> effects;
+  std::vector<std::vector<int>> predecessors;  // By any hazard: read after write, or write after either.
+  std::unordered_map<ValueId, Usage> usages;
+};
+
+// For each value, the number of stages that read it plus the number that write it.
+std::vector<int> count_uses(const Program& program);
+
+}  // namespace toposc::tensor

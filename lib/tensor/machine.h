@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace toposc::tensor {
+
+// As much as the passes know of a device. The rates are one thread's, and need only be roughly right.
+struct Machine {
+  int threads = 1;
+  int vector_bytes = 32;
+  bool packs_weights = true;  // In panels one vector wide.
+  int64_t private_cache_bytes = 512 << 10;
+  int64_t shared_cache_bytes = 8 << 20;
+  double operations_per_second = 5e10;  // Lane operations; a multiply-add is one.
+  double private_cache_rate = 1e11;     // Bytes per second.
+  double shared_cache_rate = 4e10;
+  double memory_rate = 1.5e10;
+  double launch_seconds = 2e-8;
+  double barrier_seconds = 6e-7;  // For a launch that threads share.
+  // Into how many partial results to cut each of `outputs` reductions of `length` terms, when `threads`
+  // are free to share them.
+  std::function<int64_t(int64_t outputs, int64_t length, bool is_contraction, int threads)> reduction_pieces;
+
+  // The time to move a byte when a thread works on `footprint` bytes at a time.
+  double seconds_per_byte(double footprint) const {
+    const auto share_beyond = [&](double capacity) { return footprint / (footprint + capacity); };
+    const double past_private = share_beyond(static_cast<double>(private_cache_bytes) / 2);
+    const double past_shared = share_beyond(static_cast<double>(shared_cache_bytes) / 2);
+    return (1 / private_cache_rate) + (past_private * past_private / shared_cache_rate) +
+           (past_shared * past_shared / memory_rate);
+  }
+};
+
+}  // namespace toposc::tensor

@@ -1,0 +1,40 @@
+// The passes of the tensor level, in the order that the driver runs them.
+#pragma once
+
+#include "tensor/machine.h"
+#include "tensor/program.h"
+
+namespace toposc::tensor {
+
+// A stage for each primitive that computes. Views become index maps, equal stages become one, and what
+// depends only on fixed weights becomes a weight. Outputs and updates are copies at the end of a block.
+Program lower(const Graph& graph);
+
+// Puts elementwise stages into the expressions that read them, where that repeats little work.
+void inline_maps(Program& program);
+
+// Makes the updates at the end of each block act as if all happened at once, and lets a scatter whose
+// result is the next value of its own table work in place.
+void sequence_updates(Program& program);
+
+// Joins an elementwise stage to the one that produces its operand, and sibling reductions to each other.
+void merge_stages(Program& program);
+
+// Runs what frees memory early, and what only takes memory late.
+void order_for_memory(Program& program);
+
+// Computes values again instead of keeping them through the peak, until the arena would hold `target_bytes`
+// or no more can be saved for `byte_price` seconds a byte. Gives the number of stages that it added.
+int recompute(Program& program, const Machine& machine, int64_t target_bytes, double byte_price);
+
+// Wraps runs of stages in loops over tiles of a shared axis, so that the values between them shrink to a
+// tile. A byte of memory saved counts as `byte_price` seconds.
+void tile_chains(Program& program, const Machine& machine, double byte_price);
+
+// Cuts long reductions in two stages, for parallelism and for accuracy.
+void split_reductions(Program& program, const Machine& machine);
+
+// Gives every value a layout, and every stage a loop order.
+void choose_layouts(Program& program, const Machine& machine);
+
+}  // namespace toposc::tensor

@@ -1,0 +1,108 @@
+// The tensor level: loop nests over whole tensors, in the order that they run. Fusion, tiling and layout
+// rewrite a program, and it means the same after each of them.
+#pragma once
+
+#include <functional>
+#include <variant>
+
+#include "expr/nest.h"
+#include "graph/graph.h"
+#include "runtime/plan.h"
+
+namespace toposc::tensor {
+
+using expr::Algebra;
+using expr::Axis;
+using expr::Expr;
+using expr::Index;
+using expr::Nest;
+using expr::only;
+using expr::Rewriter;
+using expr::VariableSet;
+
+using ValueId = int;
+
+struct Value {
+  Type type;  // Of one tile, once a loop has made the value its own.
+  Space space = Space::Arena;
+  int node = 0;             // In Program::nodes.
+  NodeId recipe = kNoNode;  // The graph node whose value a weight holds,
+  Tensor constant;          // or the value itself, for a constant in a scan's body.
+  bool is_gradient = false;
+  std::optional<Layout> layout;
+  int64_t whole_bytes = 0;  // Before tiling.
+};
+
+struct Stage {
+  // An axis that is shorter in the last iteration of the loop at `depth`.
+  struct ShortTile {
+    int axis = 0;
+    int depth = 0;
+    int64_t extent = 0;
+  };
+
+  Nest nest;  // Loads and stores name values, with an index for each axis of the value.
+  std::vector<int> nodes;
+  bool is_update = false;  // Overwrites a state or a scan's carry with its next value.
+  bool recomputed = false;
+  std::vector<ShortTile> short_tiles;
+  std::vector<int> loop_order;  // The axes, outermost first, as the layouts suggest.
+};
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+// A scan, or the tiles of several stages. See toposc::Loop for the fields.
+struct Repeat {
+  int64_t count = 1;
+  int workers = 1;
+  int64_t chunk = 0;
+  Block body;
+};
+
+struct Statement {
+  std::variant<Stage, Repeat> content;
+
+  Stage* stage() { return std::get_if<Stage>(&content); }
+  const Stage* stage() const { return std::get_if<Stage>(&content); }
+  Repeat* repeat() { return std::get_if<Repeat>(&content); }
+  const Repeat* repeat() const { return std::get_if<Repeat>(&content); }
+};
+
+// The values that a statement reads and writes, each sorted.
+struct Effects {
+  std::vector<ValueId> reads;
+  std::vector<ValueId> writes;
+};
+
+struct Program {
+  Algebra algebra;
+  std::vector<Value> values;
+  Block body;
+  std::vector<Provenance> nodes;
+  std::vector<Plan::BoundPort> ports;  // `buffer` is a ValueId, here and in `faults`.
+  std::vector<Fault> faults;
+
+  ValueId add_value(Value value);
+  // A new value in the arena, named after `model`.
+  ValueId add_temporary(Type type, ValueId model);
+  Expr load(ValueId value, std::vector<Index> indices);
+  // `target = body`, at every element. The body's variables are the target's axes.
+  Nest map_to(ValueId target, Expr body);
+  Effects effects(const Statement& statement) const;
+  Effects effects(const Nest& nest) const;
+  int64_t arena_bytes_of(ValueId value) const {
+    return values[value].space == Space::Arena ? values[value].type.bytes() : 0;
+  }
+};
+
+void for_each_stage(Block& block, const std::function<void(Stage&)>& visit);
+// Inner blocks first.
+void for_each_block(Block& block, const std::function<void(Block&)>& visit);
+
+// Drops the stores to the arena that nothing reads, and what only they needed.
+void remove_dead_stores(Program& program);
+
+std::string to_string(const Program& program);
+
+}  // namespace toposc::tensor
