@@ -40,7 +40,7 @@ struct Provenance {
   std::string file;
   int line = 0;
   int column = 0;
-  int origin = -1;  // In Graph::origins; -1 if it has none there, as a node in a scan's body has not.
+  int origin = -1;  // In the model's Graph::origins; for a node in a scan, the scan's.
 };
 
 struct Buffer {
