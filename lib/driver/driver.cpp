@@ -3,7 +3,7 @@
 #include <atomic>
 #include <future>
 
-#include "driver/pipeline.h"
+#include "driver/budget.h"
 #include "reference/interpreter.h"
 #include "runtime/team.h"
 
@@ -30,7 +30,7 @@ Backend backend_for(const Plan& plan, CompileOptions options) {
 
 Scheduled schedule(const Graph& graph, const CompileOptions& options) {
   const Backend backend = backend_for(options);
-  Scheduled scheduled = run_pipeline(graph, backend, options);
+  Scheduled scheduled = place_within_budget(fuse(graph, options), backend.settings, options);
   Plan& plan = scheduled.plan;
   plan.name = graph.name;
   plan.training = graph.training;

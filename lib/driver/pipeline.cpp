@@ -2,7 +2,6 @@
 
 #include "io/file.h"
 #include "plan/verify.h"
-#include "tensor/passes.h"
 
 namespace toposc {
 
@@ -11,23 +10,34 @@ void write_dump(const CompileOptions& options, const std::string& name, std::str
   write_file(options.dump_folder / name, contents);
 }
 
-Scheduled run_pipeline(const Graph& graph, const Backend& backend, const CompileOptions& options) {
-  const tensor::Machine& machine = backend.settings.machine;
+namespace {
+
+void dump_program(const CompileOptions& options, const char* name, const tensor::Program& program) {
+  if (!options.dump_folder.empty()) write_dump(options, name, to_string(program));
+}
+
+}  // namespace
+
+tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
   tensor::Program program = tensor::lower(graph);
-  const auto dump = [&](const char* name) {
-    if (!options.dump_folder.empty()) write_dump(options, name, to_string(program));
-  };
-  dump("1-lowered.tensor");
+  dump_program(options, "1-lowered.tensor", program);
   inline_maps(program);
   sequence_updates(program);
   merge_stages(program);
   order_for_memory(program);
-  dump("2-fused.tensor");
+  dump_program(options, "2-fused.tensor", program);
+  return program;
+}
+
+Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings, const CompileOptions& options) {
+  const tensor::Machine& machine = settings.machine;
+  recompute(program, machine, strategy.recomputing);
+  if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);
   split_reductions(program, machine);
   choose_layouts(program, machine);
-  dump("3-tiled.tensor");
+  dump_program(options, "3-tiled.tensor", program);
   auto sources = std::make_shared<KernelSources>();
-  Plan plan = build_plan(program, backend.settings, sources->kernels);
+  Plan plan = build_plan(program, settings, sources->kernels);
   verify(plan);
   return {std::move(plan), std::move(sources)};
 }

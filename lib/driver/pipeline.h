@@ -1,6 +1,8 @@
+// The passes from a graph to a plan, in two halves: a search for a budget repeats only the second.
 #pragma once
 
 #include "driver/backend.h"
+#include "tensor/passes.h"
 
 namespace toposc {
 
@@ -8,8 +10,16 @@ struct KernelSources {
   std::vector<expr::Kernel> kernels;
 };
 
-// Runs the passes from a graph to a verified plan, within `options.budget_bytes` if it can.
-Scheduled run_pipeline(const Graph& graph, const Backend& backend, const CompileOptions& options);
+struct Strategy {
+  tensor::MemoryGoal recomputing;
+  tensor::MemoryGoal tiling;
+};
+
+// Saves what memory can be saved at next to no cost in time.
+inline Strategy lean_strategy(const tensor::Machine& machine) { return {.recomputing = {0, machine.byte_price}}; }
+
+tensor::Program fuse(const Graph& graph, const CompileOptions& options);
+Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings, const CompileOptions& options);
 
 void write_dump(const CompileOptions& options, const std::string& name, std::string_view contents);
 

@@ -316,7 +316,7 @@ class GraphLowering {
 
   Expr lower(const primitive::Scan& scan, const Node& node) {
     if (depth_ >= kDeepestLoop) refuse(current_, "is nested in too many scans");
-    Repeat repeat = {.count = scan.length};
+    Repeat repeat = {.count = scan.length, .is_scan = true};
     GraphLowering body(program_, *scan.body, repeat.body, this);
     const Index counter = algebra_.variable(expr::kFirstCounter + depth_, scan.length);
     std::vector<Expr>& results = scan_results_[current_];

@@ -23,13 +23,17 @@ void merge_stages(Program& program);
 // Runs what frees memory early, and what only takes memory late.
 void order_for_memory(Program& program);
 
-// Computes values again instead of keeping them through the peak, until the arena would hold `target_bytes`
-// or no more can be saved for `byte_price` seconds a byte. Gives the number of stages that it added.
-int recompute(Program& program, const Machine& machine, int64_t target_bytes, double byte_price);
+// How hard to try for memory: each byte above the target is worth `byte_price` seconds.
+struct MemoryGoal {
+  int64_t target_bytes = 0;
+  double byte_price = 0;
+};
 
-// Wraps runs of stages in loops over tiles of a shared axis, so that the values between them shrink to a
-// tile. A byte of memory saved counts as `byte_price` seconds.
-void tile_chains(Program& program, const Machine& machine, double byte_price);
+// Computes values again instead of keeping them through the peak.
+void recompute(Program& program, const Machine& machine, const MemoryGoal& goal);
+
+// Wraps runs of stages in loops over tiles of a shared axis, so that the values between them shrink to a tile.
+void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal);
 
 // Cuts long reductions in two stages, for parallelism and for accuracy.
 void split_reductions(Program& program, const Machine& machine);

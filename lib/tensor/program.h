@@ -57,6 +57,7 @@ struct Repeat {
   int64_t count = 1;
   int workers = 1;
   int64_t chunk = 0;
+  bool is_scan = false;
   Block body;
 };
 

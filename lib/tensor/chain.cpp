@@ -1,0 +1,163 @@
+#include "tensor/chain.h"
+
+#include <algorithm>
+
+#include "base/lists.h"
+
+namespace toposc::tensor {
+namespace {
+
+// A chain is given up after this many statements in a row that cannot join it.
+constexpr int kLongestGap = 16;
+constexpr int kLookahead = 12;
+
+constexpr VariableSet kAxes = only(expr::kFirstCounter) - 1;
+
+std::optional<Sweep> sweep_along(Algebra& algebra, std::span<const Index> indices, int axis, int64_t extent) {
+  const auto varies = [&](Index index) { return (algebra[index].variables & only(axis)) != 0; };
+  if (std::ranges::count_if(indices, varies) != 1) return std::nullopt;
+  const auto index = std::ranges::find_if(indices, varies);
+  const int64_t stride = algebra.stride(*index, axis).value_or(0);
+  std::vector<expr::Term> base;
+  std::vector<expr::Term> within;
+  for (const expr::Term& term : algebra[*index].terms) {
+    const VariableSet variables = algebra[term.atom].variables;
+    if (variables != only(axis)) ((variables & kAxes) == 0 ? base : within).push_back(term);
+  }
+  const expr::Sum& rest = algebra[algebra.sum(std::move(within), algebra[*index].constant)];
+  if (rest.min < 0 || rest.max >= stride) return std::nullopt;
+  return Sweep{static_cast<int>(index - indices.begin()), stride * extent, algebra.sum(std::move(base), 0)};
+}
+
+std::vector<Access> accesses_of(Program& program, const Nest& nest) {
+  std::vector<Access> accesses;
+  const auto add = [&](ValueId value, const std::vector<Index>& indices, bool is_store) {
+    Access& access = accesses.emplace_back(Access{value, is_store});
+    for (const Index index : indices) access.variables |= program.algebra[index].variables;
+    const Type& type = program.values[value].type;
+    access.bytes = std::min(type.count(), nest.points(access.variables)) * size_of(type.dtype);
+    for (int axis = 0; axis < nest.rank(); ++axis) access.sweeps.push_back(sweep_along(program.algebra, indices, axis, nest.axes[axis].extent));
+  };
+  for (const Expr load : nest.loads(program.algebra)) add(program.algebra[load].source, program.algebra[load].indices, false);
+  for (const expr::Store& store : nest.stores) add(store.target, store.indices, true);
+  return accesses;
+}
+
+}  // namespace
+
+ChainFinder::ChainFinder(Program& program, const Block& block, const Dataflow& flow) : program_(program), block_(block), flow_(flow) {
+  for (const Statement& statement : block) {
+    accesses_.push_back(statement.stage() != nullptr ? accesses_of(program, statement.stage()->nest) : std::vector<Access>());
+  }
+}
+
+bool ChainFinder::can_tile(int position, int axis) const {
+  const Stage* stage = block_[position].stage();
+  return stage != nullptr && axis >= 0 && stage->nest.axes[axis].extent > 1 && stage->nest.axes[axis].kind != Axis::Kind::Serial &&
+         std::ranges::count(stage->short_tiles, axis, &Stage::ShortTile::axis) == 0;
+}
+
+// The sweep that all the stage's loads, or its store, of the value agree on.
+std::optional<Sweep> ChainFinder::sweep_of(int position, int axis, ValueId value, bool is_store) const {
+  std::optional<Sweep> common;
+  for (const Access& access : accesses_[position]) {
+    if (access.value != value || access.is_store != is_store) continue;
+    if (!access.sweeps[axis] || (common && common != access.sweeps[axis])) return std::nullopt;
+    common = access.sweeps[axis];
+  }
+  return common;
+}
+
+int ChainFinder::axis_matching(int position, ValueId value, bool is_store, const std::optional<Sweep>& sweep) const {
+  const Stage* stage = block_[position].stage();
+  for (int axis = 0; sweep && stage != nullptr && axis < stage->nest.rank(); ++axis) {
+    if (can_tile(position, axis) && sweep_of(position, axis, value, is_store) == sweep) return axis;
+  }
+  return -1;
+}
+
+std::optional<int> ChainFinder::writer_in(const Chain& chain, ValueId value) const {
+  const std::vector<int>& writers = flow_.usages.at(value).writers;
+  for (auto writer = std::ranges::lower_bound(writers, chain.first); writer != writers.end(); ++writer) {
+    const int link = *writer - chain.first;
+    if (link < chain.links.size() && chain.links[link].role == Link::Role::Tiled) return link;
+  }
+  return std::nullopt;
+}
+
+std::optional<Sweep> ChainFinder::sweep_if_local(const Chain& chain, ValueId value, int last) const {
+  const Dataflow::Usage& usage = flow_.usages.at(value);
+  if (usage.escapes || usage.writers.size() != 1 || usage.first() < chain.first || usage.last() > last) return std::nullopt;
+  const Link& writer = chain.links[usage.first() - chain.first];
+  const auto is_inside = [&](int reader) { return chain.links[reader - chain.first].is_inside(); };
+  if (writer.role != Link::Role::Tiled || !std::ranges::all_of(usage.readers, is_inside)) return std::nullopt;
+  const std::optional<Sweep> sweep = sweep_of(usage.first(), writer.axis, value, true);
+  return sweep && sweep->span == program_.values[value].type.shape[sweep->value_axis] ? sweep : std::nullopt;
+}
+
+// The axis along which the stage reads each of the chain's values as it is written, or -1.
+int ChainFinder::follow(const Chain& chain, int position) const {
+  int axis = -1;
+  for (const ValueId value : flow_.effects[position].reads) {
+    const std::optional<int> writer = writer_in(chain, value);
+    if (!writer) continue;
+    const int wanted = axis_matching(position, value, false, sweep_of(chain.first + *writer, chain.links[*writer].axis, value, true));
+    if (wanted < 0 || (axis >= 0 && wanted != axis)) return -1;
+    axis = wanted;
+  }
+  return axis;
+}
+
+// For a stage that needs nothing of the chain: the axis, if any, along which later links will read it.
+int ChainFinder::axis_wanted_later(const Chain& chain, int position) const {
+  Chain guess = chain;
+  const int end = std::min(position + kLookahead, static_cast<int>(block_.size()));
+  guess.links.emplace_back();
+  for (int later = position + 1; later < end; ++later) {
+    const int axis = follow(guess, later);
+    const bool is_parallel = axis >= 0 && block_[later].stage()->nest.axes[axis].kind == Axis::Kind::Parallel;
+    guess.links.push_back({is_parallel ? Link::Role::Tiled : Link::Role::Before, axis});
+  }
+  for (int later = end - 1; later > position; --later) {
+    const int axis = guess.links[later - chain.first].axis;
+    if (axis < 0) continue;
+    for (const ValueId value : flow_.effects[later].reads) {
+      const int writer = flow_.usages.at(value).first();
+      if (writer < position || writer >= later || guess.links[writer - chain.first].axis >= 0) continue;
+      guess.links[writer - chain.first].axis = axis_matching(writer, value, true, sweep_of(later, axis, value, false));
+    }
+  }
+  return guess.links[position - chain.first].axis;
+}
+
+Link ChainFinder::link_for(const Chain& chain, int position) const {
+  bool depends = false;
+  bool overwrites = false;
+  for (const int before : flow_.predecessors[position]) {
+    if (before < chain.first) continue;
+    const Link::Role role = chain.links[before - chain.first].role;
+    if (role == Link::Role::After || role == Link::Role::Summed) return {Link::Role::After};
+    if (role != Link::Role::Tiled) continue;
+    depends = true;
+    for (const ValueId value : flow_.effects[position].writes) {
+      overwrites |= contains(flow_.effects[before].reads, value) || contains(flow_.effects[before].writes, value);
+    }
+  }
+  const int axis = depends ? follow(chain, position) : axis_wanted_later(chain, position);
+  if (axis < 0) return {depends ? Link::Role::After : Link::Role::Before};
+  if (block_[position].stage()->nest.axes[axis].kind == Axis::Kind::Reduced) return {Link::Role::Summed, axis};
+  return overwrites ? Link{Link::Role::After} : Link{Link::Role::Tiled, axis};
+}
+
+Chain ChainFinder::grow(int first, int axis, int longest) const {
+  Chain chain = {first, {{Link::Role::Tiled, axis}}};
+  size_t length = 1;
+  for (int position = first + 1; position < block_.size() && chain.links.size() < std::min<size_t>(longest, length + kLongestGap); ++position) {
+    chain.links.push_back(link_for(chain, position));
+    if (chain.links.back().is_inside()) length = chain.links.size();
+  }
+  chain.links.resize(length);
+  return chain;
+}
+
+}  // namespace toposc::tensor

@@ -1,0 +1,187 @@
+#include "tensor/chain_cost.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/lists.h"
+#include "tensor/axes.h"
+
+namespace toposc::tensor {
+namespace {
+
+// The share of a contraction's memory traffic that its arithmetic does not hide.
+constexpr double kExposedTraffic = 0.4;
+// A short last tile doubles the code.
+constexpr double kShortTileLoss = 0.01;
+// Below this many rows a contraction waits on its loads.
+constexpr double kFullSpeedRows = 6;
+
+}  // namespace
+
+double stage_seconds(const Program& program, const Machine& machine, const Nest& nest) {
+  const Effects effects = program.effects(nest);
+  double bytes = 0;
+  for (const auto* values : {&effects.reads, &effects.writes}) {
+    for (const ValueId value : *values) {
+      const Type& type = program.values[value].type;
+      bytes += static_cast<double>(std::min(type.count(), nest.points()) * size_of(type.dtype));
+    }
+  }
+  return std::max(operation_count(program.algebra, nest) / machine.operations_per_second, bytes / machine.private_cache_rate);
+}
+
+// What one link of a chain adds, whatever the tile size.
+struct ChainCost::Figures {
+  struct Transfer {
+    double bytes;
+    double footprint;  // What passes through the cache between the write and the read.
+  };
+  bool is_inside = false;
+  int64_t granule = 1;  // Tile sizes must be multiples of this.
+  double seconds = 0;
+  std::vector<Transfer> transfers;
+  double reread_bytes = 0;
+  double summed_bytes = 0;
+  double local_price = 0;  // Of the values that become local when the chain reaches this link.
+  // For a sum of products: the points on the tiled axis's side, and on the other.
+  double side = 0;
+  double other_side = 0;
+  double lanes = 1;
+
+  // How much slower the stage is when its axis is cut to this fraction.
+  double slowdown(double fraction) const {
+    if (side == 0) return 1;
+    const auto efficiency = [&](double points) {
+      const auto filled = [&](double vectorised, double rows) {
+        return vectorised / (std::ceil(vectorised / lanes) * lanes) * std::min(1.0, 0.5 + (0.5 * rows / kFullSpeedRows));
+      };
+      return std::max(filled(points, other_side), filled(other_side, points));
+    };
+    return std::max(1.0, efficiency(side) / efficiency(std::max(1.0, std::round(side * fraction))));
+  }
+};
+
+ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow& flow, const ChainFinder& finder,
+                     const Machine& machine, const MemoryGoal& goal, int threads)
+    : program_(program), block_(block), flow_(flow), finder_(finder), machine_(machine), goal_(goal), threads_(threads),
+      written_before_(1), live_(flow.live_bytes(program)), peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {
+  for (size_t position = 0; position < block.size(); ++position) {
+    const Stage* stage = block[position].stage();
+    seconds_.push_back(stage != nullptr ? stage_seconds(program, machine, stage->nest) : 0);
+    written_before_.push_back(written_before_.back());
+    for (const ValueId value : flow.effects[position].writes) written_before_.back() += static_cast<double>(program.values[value].type.bytes());
+  }
+}
+
+// Only what is live near the peak sets the arena's size.
+double ChainCost::price_of(ValueId value) const {
+  const Dataflow::Usage& usage = flow_.usages.at(value);
+  const int64_t live = usage.first() <= peak_ && peak_ <= usage.last() ? live_[peak_] : std::max(live_[usage.first()], live_[usage.last()]);
+  const double nearness = static_cast<double>(live) / static_cast<double>(live_[peak_]);
+  const double price = live > goal_.target_bytes ? goal_.byte_price : 0;
+  return std::max(price, machine_.byte_price * nearness) * static_cast<double>(program_.values[value].type.bytes());
+}
+
+std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
+  std::vector<Figures> all(chain.links.size());
+  const int64_t first_extent = block_[chain.first].stage()->nest.axes[chain.links[0].axis].extent;
+  for (int i = 0; i < all.size(); ++i) {
+    const auto [role, axis] = chain.links[i];
+    if (!chain.links[i].is_inside()) continue;
+    const int position = chain.first + i;
+    const Nest& nest = block_[position].stage()->nest;
+    Figures& figures = all[i];
+    figures = {true, first_extent / std::gcd(first_extent, nest.axes[axis].extent), seconds_[position]};
+    for (const Access& access : finder_.accesses(position)) {
+      const auto bytes = static_cast<double>(access.bytes);
+      const bool is_after_loop = role == Link::Role::Summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
+      if (access.is_store || is_after_loop) continue;
+      if (const auto writer = finder_.writer_in(chain, access.value)) {
+        figures.transfers.push_back({bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
+      } else if ((access.variables & only(axis)) == 0) {
+        figures.reread_bytes += bytes;
+      }
+    }
+    for (const ValueId value : flow_.effects[position].reads) {
+      if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position)) continue;
+      const auto bytes = static_cast<double>(program_.values[value].type.bytes());
+      figures.local_price += price_of(value);
+      figures.transfers.push_back({bytes, 3 * bytes});
+    }
+    if (role == Link::Role::Summed) {
+      figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) * std::ssize(nest.reductions));
+    }
+    const auto factors = factors_of(program_.algebra, nest);
+    if (!factors || ((factors->left_only | factors->right_only) & only(axis)) == 0) continue;
+    const bool is_left = (factors->left_only & only(axis)) != 0;
+    figures.side = static_cast<double>(nest.points(is_left ? factors->left_only : factors->right_only));
+    figures.other_side = static_cast<double>(nest.points(is_left ? factors->right_only : factors->left_only));
+    figures.lanes = lanes_for(program_.algebra, nest, machine_.vector_bytes);
+  }
+  return all;
+}
+
+// Sizes that divide the extent where one is near, about two to an octave.
+std::vector<int64_t> ChainCost::tile_sizes(int64_t extent) const {
+  const int64_t lanes = std::max(machine_.vector_bytes / 4, 1);
+  std::vector<int64_t> sizes;
+  for (int64_t power = 1; power < extent; power *= 2) {
+    for (const int64_t count : {power * threads_, 3 * power * threads_, power}) {
+      const int64_t even = ceil_div(extent, count);
+      sizes.push_back(even > 2 * lanes && extent % count != 0 ? round_up(even, lanes) : even);
+    }
+    for (const int64_t size : {power, 3 * power}) {
+      if (extent % size == 0 || size % lanes == 0) sizes.push_back(size);
+    }
+  }
+  std::erase_if(sizes, [&](int64_t size) { return size >= extent; });
+  sort_unique(sizes);
+  return sizes;
+}
+
+void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling, std::vector<Tiling>& best) const {
+  const double threads = threads_;
+  const auto tiles = static_cast<double>(ceil_div(extent, tiling.size));
+  const double fraction = static_cast<double>(tiling.size) / static_cast<double>(extent);
+  const double workers = tiling.is_parallel ? std::min(tiles, threads) : 1;
+  const double busiest_share = std::min(1.0, std::ceil(tiles / workers) * fraction) * (extent % tiling.size != 0 ? 1 + kShortTileLoss : 1);
+  const double sharers = tiling.is_parallel ? 1 : threads;
+  const auto shared = [&](double seconds, double among) { return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds; };
+  // Part of what one launch writes is read by another thread in the next.
+  const double migration = tiling.is_parallel ? 0.5 / machine_.shared_cache_rate : 0;
+
+  double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
+  double reread = 0;
+  double summed = 0;
+  for (size_t i = 0; i < figures.size(); ++i) {
+    const Figures& link = figures[i];
+    if (!link.is_inside) continue;
+    if (tiling.size % link.granule != 0) return;
+    gain += shared(link.seconds, threads) - (shared(link.seconds * fraction * link.slowdown(fraction), sharers) * busiest_share / fraction);
+    for (const auto [bytes, footprint] : link.transfers) {
+      gain += bytes / threads * (machine_.seconds_per_byte(footprint / threads) + migration - machine_.seconds_per_byte(footprint * fraction / sharers));
+    }
+    gain += link.local_price * (1 - std::min(1.0, workers * fraction));
+    gain -= link.summed_bytes * (workers - 0.5) * std::max(goal_.byte_price, machine_.byte_price);
+    reread += link.reread_bytes;
+    summed += link.summed_bytes;
+    const double repeated = (reread * (tiles - 1)) + (2 * summed * (tiles + workers));
+    tiling.gain = gain - (kExposedTraffic * repeated / threads * machine_.seconds_per_byte((reread + summed) / sharers));
+    if (i > 0 && tiling.gain > best[i].gain) best[i] = tiling;
+  }
+}
+
+std::vector<Tiling> ChainCost::best_tilings(const Chain& chain) const {
+  std::vector<Tiling> best(chain.links.size());
+  if (chain.links.size() < 2) return best;
+  const std::vector<Figures> figures = figures_of(chain);
+  const int64_t extent = block_[chain.first].stage()->nest.axes[chain.links[0].axis].extent;
+  for (const int64_t size : tile_sizes(extent)) {
+    try_tiling(figures, extent, {size, false}, best);
+    if (threads_ > 1) try_tiling(figures, extent, {size, true}, best);
+  }
+  return best;
+}
+
+}  // namespace toposc::tensor

@@ -1,0 +1,183 @@
+// Works in rounds. Each finds the peak, drops the values that wait through it and are cheapest to make
+// again, and copies their stages to just before their next readers. Random numbers are a pure function of
+// a counter, so a copy draws the same ones.
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "base/lists.h"
+#include "tensor/chain_cost.h"
+
+namespace toposc::tensor {
+namespace {
+
+constexpr int kMostRounds = 24;
+// How many stages may be run again to get back one value, besides those of other dropped values.
+constexpr size_t kMostStagesPerValue = 12;
+
+class RecomputeRound {
+ public:
+  RecomputeRound(Program& program, const Machine& machine, const MemoryGoal& goal)
+      : program_(program), block_(program.body), machine_(machine), goal_(goal), flow_(program, block_, count_uses(program)),
+        live_(flow_.live_bytes(program)), peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {}
+
+  bool run() {
+    choose();
+    if (!dropped_.empty()) rewrite();
+    return !dropped_.empty();
+  }
+
+ private:
+  struct Candidate {
+    double price = 0;  // Seconds for each byte.
+    ValueId value = 0;
+    std::vector<ValueId> sources;  // The values, live at the peak, that it is made from.
+  };
+
+  const Dataflow::Usage& usage(ValueId value) const { return flow_.usages.at(value); }
+  int64_t bytes_of(ValueId value) const { return program_.values[value].type.bytes(); }
+  bool is_gone_by_peak(ValueId value) const { return !usage(value).escapes && usage(value).last() < peak_; }
+
+  // The part of its stage that makes the value, if it is made by one stage alone.
+  std::optional<Nest> recipe_for(ValueId value) const {
+    const Stage* stage = block_[usage(value).first()].stage();
+    if (usage(value).escapes || usage(value).writers.size() != 1 || stage == nullptr) return std::nullopt;
+    Nest nest = stage->nest;
+    std::erase_if(nest.stores, [&](const expr::Store& store) { return store.target != value; });
+    return nest;
+  }
+
+  std::optional<Candidate> assess(ValueId value) const {
+    const std::vector<int>& readers = usage(value).readers;
+    const auto next = std::ranges::lower_bound(readers, peak_);
+    if (usage(value).first() >= peak_ || next == readers.end() || *next == peak_) return std::nullopt;
+    if (std::ranges::any_of(next, readers.end(), [&](int reader) { return block_[reader].stage() == nullptr; })) return std::nullopt;
+    Candidate candidate = {0, value};
+    std::vector<ValueId> needed = {value};
+    for (size_t i = 0; i < needed.size(); ++i) {
+      const std::optional<Nest> recipe = recipe_for(needed[i]);
+      if (!recipe || needed.size() > kMostStagesPerValue) return std::nullopt;
+      candidate.price += (stage_seconds(program_, machine_, *recipe) / machine_.threads + machine_.launch_seconds) / static_cast<double>(bytes_of(value));
+      for (const ValueId source : program_.effects(*recipe).reads) {
+        const auto is_too_early = [&](int writer) { return writer >= usage(needed[i]).first() && writer < *next; };
+        if (std::ranges::any_of(usage(source).writers, is_too_early)) return std::nullopt;
+        std::vector<ValueId>& list = is_gone_by_peak(source) ? needed : candidate.sources;
+        if (!contains(list, source)) list.push_back(source);
+      }
+    }
+    return candidate;
+  }
+
+  ValueId segment_of(ValueId value) {
+    while (segment_parent_.at(value) != value) value = segment_parent_[value] = segment_parent_[segment_parent_[value]];
+    return value;
+  }
+
+  // Dropped values that are made from each other all come back at once, so such a segment must stay small.
+  bool join_segment(const Candidate& candidate, int64_t limit) {
+    std::vector<ValueId> segments = dropped_readers_[candidate.value];
+    std::ranges::copy_if(candidate.sources, std::back_inserter(segments), [&](ValueId source) { return dropped_.contains(source); });
+    for (ValueId& segment : segments) segment = segment_of(segment);
+    sort_unique(segments);
+    int64_t bytes = bytes_of(candidate.value);
+    for (const ValueId segment : segments) bytes += segment_bytes_[segment];
+    if (!segments.empty() && bytes > limit) return false;
+    segments.push_back(candidate.value);
+    for (const ValueId segment : segments) segment_parent_[segment] = candidate.value;
+    segment_bytes_[candidate.value] = bytes;
+    for (const ValueId source : candidate.sources) dropped_readers_[source].push_back(candidate.value);
+    return true;
+  }
+
+  void choose() {
+    int64_t excess = live_[peak_] - goal_.target_bytes;
+    if (excess <= 0) return;
+    std::vector<Candidate> candidates;
+    for (const auto& [value, uses] : flow_.usages) {
+      // What is too small to matter is not worth a kernel.
+      if (uses.escapes || bytes_of(value) * 8 * std::ssize(block_) < live_[peak_]) continue;
+      if (auto candidate = assess(value); candidate && candidate->price <= goal_.byte_price) candidates.push_back(std::move(*candidate));
+    }
+    std::ranges::sort(candidates, {}, [](const Candidate& candidate) { return std::pair(candidate.price, candidate.value); });
+    for (const Candidate& candidate : candidates) {
+      if (excess <= 0) break;
+      if (!join_segment(candidate, goal_.target_bytes > 0 ? goal_.target_bytes / 3 : live_[peak_] / 8)) continue;
+      dropped_.insert(candidate.value);
+      excess -= bytes_of(candidate.value);
+    }
+  }
+
+  void read_copies(Nest& nest) {
+    Rewriter rewriter(program_.algebra);
+    nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+      const auto copy = leaf.kind == expr::Node::Kind::Load ? copies_.find(leaf.source) : copies_.end();
+      return copy != copies_.end() ? std::optional(program_.load(copy->second, indices)) : std::nullopt;
+    }));
+  }
+
+  // Appends the stages that make again whatever the statement at `position` lacks.
+  void restore_for(int position, Block& result) {
+    std::set<std::pair<int, ValueId>> needed;
+    std::vector<ValueId> pending = flow_.effects[position].reads;
+    while (!pending.empty()) {
+      const ValueId value = pending.back();
+      pending.pop_back();
+      if (copies_.contains(value) || !(dropped_.contains(value) || is_gone_by_peak(value))) continue;
+      if (needed.emplace(usage(value).first(), value).second) append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
+    }
+    for (auto entry = needed.begin(); entry != needed.end();) {
+      const int writer = entry->first;
+      Stage stage = *block_[writer].stage();
+      stage.recomputed = true;
+      std::erase_if(stage.nest.stores, [&](const expr::Store& store) { return !needed.contains({writer, store.target}); });
+      read_copies(stage.nest);
+      for (expr::Store& store : stage.nest.stores) {
+        const ValueId original = store.target;
+        store.target = copies_[original] = program_.add_temporary(program_.values[original].type, original);
+        ++entry;
+      }
+      result.push_back({std::move(stage)});
+    }
+    // The steps on the way are not kept for a later reader, which would undo the saving.
+    for (const auto& [writer, value] : needed) {
+      if (!dropped_.contains(value)) copies_.erase(value);
+    }
+  }
+
+  void rewrite() {
+    Block result(block_.begin(), block_.begin() + peak_ + 1);
+    for (int position = peak_ + 1; position < block_.size(); ++position) {
+      Statement statement = block_[position];
+      if (std::ranges::any_of(flow_.effects[position].reads, [&](ValueId value) { return dropped_.contains(value); })) {
+        restore_for(position, result);
+        read_copies(statement.stage()->nest);
+      }
+      result.push_back(std::move(statement));
+    }
+    block_ = std::move(result);
+    remove_dead_stores(program_);
+  }
+
+  Program& program_;
+  Block& block_;
+  const Machine& machine_;
+  MemoryGoal goal_;
+  Dataflow flow_;
+  std::vector<int64_t> live_;
+  int peak_;
+  std::unordered_set<ValueId> dropped_;
+  std::unordered_map<ValueId, std::vector<ValueId>> dropped_readers_;
+  std::unordered_map<ValueId, ValueId> segment_parent_;
+  std::unordered_map<ValueId, int64_t> segment_bytes_;
+  std::unordered_map<ValueId, ValueId> copies_;
+};
+
+}  // namespace
+
+void recompute(Program& program, const Machine& machine, const MemoryGoal& goal) {
+  for (int round = 0; round < kMostRounds && !program.body.empty(); ++round) {
+    if (!RecomputeRound(program, machine, goal).run()) break;
+  }
+}
+
+}  // namespace toposc::tensor

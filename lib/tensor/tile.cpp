@@ -1,0 +1,177 @@
+#include <algorithm>
+
+#include "tensor/chain_cost.h"
+#include "tensor/split.h"
+
+namespace toposc::tensor {
+namespace {
+
+constexpr int kDeepestTiling = 3;
+// Bounds the search: the longest chain is this over the number of statements, within the limits below.
+constexpr int kSearchWork = 100'000;
+constexpr int kLongestChain = 512;
+constexpr int kShortestLimit = 12;
+
+struct TiledChain {
+  Chain chain;
+  Tiling tiling;
+};
+
+// Puts a chain's stages in a loop.
+class LoopWriter {
+ public:
+  LoopWriter(Program& program, Block& block, const Dataflow& flow, const ChainFinder& finder, const TiledChain& tiled, int depth)
+      : program_(program), algebra_(program.algebra), block_(block), chain_(tiled.chain), depth_(depth), size_(tiled.tiling.size),
+        extent_(block[chain_.first].stage()->nest.axes[chain_.links[0].axis].extent), repeat_{ceil_div(extent_, size_)},
+        counter_(algebra_.variable(expr::kFirstCounter + depth, repeat_.count)) {
+    const int last = chain_.first + static_cast<int>(chain_.links.size()) - 1;
+    for (int position = chain_.first; position <= last; ++position) {
+      for (const ValueId value : flow.effects[position].writes) {
+        if (const auto sweep = finder.sweep_if_local(chain_, value, last)) local_[value] = *sweep;
+      }
+    }
+  }
+
+  void write(int threads, Block& result) && {
+    const bool sums = std::ranges::count(chain_.links, Link::Role::Summed, &Link::role) != 0;
+    chunk_ = ceil_div(repeat_.count, threads);
+    repeat_.workers = static_cast<int>(sums ? ceil_div(repeat_.count, chunk_) : std::min<int64_t>(threads, repeat_.count));
+    repeat_.chunk = sums && repeat_.workers > 1 ? chunk_ : 0;
+    Block after;
+    for (size_t i = 0; i < chain_.links.size(); ++i) {
+      Statement& statement = block_[chain_.first + i];
+      const auto [role, axis] = chain_.links[i];
+      if (role == Link::Role::Summed) after.push_back({sum_over_tiles(*statement.stage())});
+      if (chain_.links[i].is_inside()) restrict_to_tile(*statement.stage(), axis);
+      (chain_.links[i].is_inside() ? repeat_.body : (role == Link::Role::Before ? result : after)).push_back(std::move(statement));
+    }
+    for (const auto& [value, sweep] : local_) program_.values[value].type.shape[sweep.value_axis] = tile_of(sweep.span);
+    result.push_back({std::move(repeat_)});
+    std::ranges::move(after, std::back_inserter(result));
+  }
+
+ private:
+  int64_t tile_of(int64_t extent) const { return static_cast<int64_t>(static_cast<__int128>(extent) * size_ / extent_); }
+
+  // Each worker adds its tiles to a total of its own, starting afresh at its first.
+  Stage sum_over_tiles(Stage& stage) {
+    Stage finish = detach_epilogue(program_, stage, repeat_.workers, algebra_.div(counter_, chunk_));
+    const Expr has_begun = algebra_.non_negative(algebra_.shift(algebra_.mod(counter_, chunk_), -1));
+    for (size_t i = 0; i < stage.nest.stores.size(); ++i) {
+      expr::Store& store = stage.nest.stores[i];
+      const Expr total = algebra_.apply(stage.nest.reductions[i].op, program_.load(store.target, store.indices), store.value);
+      store.value = algebra_.select(has_begun, total, store.value);
+    }
+    return finish;
+  }
+
+  std::vector<Index> within_tile(ValueId value, std::vector<Index> indices) {
+    if (const auto local = local_.find(value); local != local_.end()) {
+      Index& index = indices[local->second.value_axis];
+      index = algebra_.add(index, counter_, -tile_of(local->second.span));
+    }
+    return indices;
+  }
+
+  void restrict_to_tile(Stage& stage, int axis) {
+    int64_t& extent = stage.nest.axes[axis].extent;
+    const int64_t size = tile_of(extent);
+    if (extent % size != 0) stage.short_tiles.push_back({axis, depth_, extent % size});
+    extent = size;
+    Rewriter rewriter(algebra_);
+    rewriter.bind(axis, algebra_.add(algebra_.variable(axis, size), counter_, size));
+    stage.nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+      if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
+      return program_.load(leaf.source, within_tile(leaf.source, indices));
+    }));
+    for (expr::Store& store : stage.nest.stores) store.indices = within_tile(store.target, store.indices);
+  }
+
+  Program& program_;
+  Algebra& algebra_;
+  Block& block_;
+  const Chain& chain_;
+  int depth_;
+  int64_t size_;
+  int64_t extent_;
+  Repeat repeat_;
+  Index counter_;
+  int64_t chunk_ = 1;
+  std::unordered_map<ValueId, Sweep> local_;
+};
+
+// The chains, no two overlapping, that gain the most together. Indexed by their first statement.
+std::vector<std::optional<TiledChain>> choose_chains(const Block& block, const ChainFinder& finder, const ChainCost& cost) {
+  const auto count = static_cast<int>(block.size());
+  const int longest = std::clamp(kSearchWork / count, kShortestLimit, kLongestChain);
+  std::vector<std::optional<TiledChain>> chosen(count);
+  std::vector<double> gain_from(count + 1);
+  for (int first = count; first-- > 0;) {
+    gain_from[first] = gain_from[first + 1];
+    const Stage* stage = block[first].stage();
+    for (int axis = 0; stage != nullptr && axis < stage->nest.rank(); ++axis) {
+      if (!finder.can_tile(first, axis) || stage->nest.axes[axis].kind != Axis::Kind::Parallel) continue;
+      Chain chain = finder.grow(first, axis, longest);
+      const std::vector<Tiling> tilings = cost.best_tilings(chain);
+      size_t best_length = 0;
+      for (size_t length = 1; length <= tilings.size(); ++length) {
+        const double gain = tilings[length - 1].gain + gain_from[first + length];
+        if (tilings[length - 1].gain > 0 && gain > gain_from[first]) std::tie(gain_from[first], best_length) = std::pair(gain, length);
+      }
+      chain.links.resize(best_length);
+      if (best_length != 0) chosen[first] = {std::move(chain), tilings[best_length - 1]};
+    }
+  }
+  return chosen;
+}
+
+struct Level {
+  Block* block;
+  int threads;
+  int depth;
+  int tilings;  // How many of the loops around it are over tiles.
+};
+
+// Gives the blocks of the loops in the result, to be tiled in their turn.
+std::vector<Level> tile_block(Program& program, const Machine& machine, const MemoryGoal& goal, const Level& level, const std::vector<int>& use_counts) {
+  Block& block = *level.block;
+  const Dataflow flow(program, block, use_counts);
+  const ChainFinder finder(program, block, flow);
+  const auto chosen = choose_chains(block, finder, ChainCost(program, block, flow, finder, machine, goal, level.threads));
+  Block result;
+  for (size_t position = 0; position < block.size();) {
+    const std::optional<TiledChain>& tiled = chosen[position];
+    if (tiled) {
+      LoopWriter(program, block, flow, finder, *tiled, level.depth).write(tiled->tiling.is_parallel ? level.threads : 1, result);
+    } else {
+      result.push_back(std::move(block[position]));
+    }
+    position += tiled ? tiled->chain.links.size() : 1;
+  }
+  block = std::move(result);
+  std::vector<Level> inner;
+  for (Statement& statement : block) {
+    Repeat* repeat = statement.repeat();
+    if (repeat != nullptr) inner.push_back({&repeat->body, repeat->workers > 1 ? 1 : level.threads, level.depth + 1, level.tilings + (repeat->is_scan ? 0 : 1)});
+  }
+  return inner;
+}
+
+}  // namespace
+
+void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
+  std::vector<Level> levels = {{&program.body, machine.threads, 0, 0}};
+  while (!levels.empty()) {
+    const std::vector<int> use_counts = count_uses(program);
+    std::vector<Level> next;
+    for (const Level& level : levels) {
+      if (level.block->empty() || level.depth >= kDeepestLoop || level.tilings >= kDeepestTiling) continue;
+      // What a loop's own values may take is not known here, so a part of the target stands in for it.
+      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth), goal.byte_price};
+      std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
+    }
+    levels = std::move(next);
+  }
+}
+
+}  // namespace toposc::tensor

@@ -1,0 +1,1 @@
+toposc_test(compiler toposc_driver toposc_ops toposc_autodiff)
