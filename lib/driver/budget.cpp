@@ -20,15 +20,21 @@ struct Mix {
   bool recomputes;
   double aim;  // The passes see neither scratch nor fragmentation, so it can pay to aim below the budget.
 };
-constexpr std::array<Mix, 5> kMixes = {{{true, true, 0.9}, {true, false, 0.9}, {false, true, 0.9}, {true, true, 0.6}, {true, false, 0.5}}};
+constexpr std::array<Mix, 5> kMixes = {
+    {{true, true, 0.9}, {true, false, 0.9}, {false, true, 0.9}, {true, true, 0.6}, {true, false, 0.5}}};
 
 class BudgetSearch {
  public:
-  BudgetSearch(const tensor::Program& program, const PlanSettings& settings, const CompileOptions& options, const Plan& unconstrained)
-      : program_(program), settings_(settings), budget_(options.budget_bytes),
+  BudgetSearch(const tensor::Program& program, const PlanSettings& settings, const CompileOptions& options,
+               const Plan& unconstrained)
+      : program_(program),
+        settings_(settings),
+        budget_(options.budget_bytes),
         arena_budget_(budget_ - (unconstrained.total_bytes() - unconstrained.bytes_in(Space::Arena))),
-        unconstrained_arena_(unconstrained.bytes_in(Space::Arena)), smallest_bytes_(unconstrained.total_bytes()),
-        tries_left_(std::max<int64_t>(kSearchEffort / (unconstrained.launches.size() + 1), 2)), smallest_(lean_strategy(settings.machine)) {
+        unconstrained_arena_(unconstrained.bytes_in(Space::Arena)),
+        smallest_bytes_(unconstrained.total_bytes()),
+        tries_left_(std::max<int64_t>(kSearchEffort / (unconstrained.launches.size() + 1), 2)),
+        smallest_(lean_strategy(settings.machine)) {
     settings_.effort = PackingEffort::Quick;
   }
 
@@ -44,7 +50,8 @@ class BudgetSearch {
       for (const int step : {kPriceSteps, kPriceSteps / 2}) {
         for (const bool recomputes : {true, false}) {
           const Strategy strategy = strategy_for({true, recomputes}, unconstrained_arena_ / shrink, step);
-          if (const int64_t bytes = attempt(strategy); bytes < smallest_bytes_) std::tie(smallest_bytes_, smallest_) = std::pair(bytes, strategy);
+          if (const int64_t bytes = attempt(strategy); bytes < smallest_bytes_)
+            std::tie(smallest_bytes_, smallest_) = std::pair(bytes, strategy);
         }
       }
     }
@@ -94,22 +101,32 @@ class BudgetSearch {
 };
 
 void describe_concessions(const Plan& unconstrained, Plan& plan) {
-  const auto recomputed = [](const Plan& of) { return std::ranges::count_if(of.launches, &Launch::recomputed); };
+  const auto recomputed = [](const Plan& of) {
+    return std::ranges::count_if(of.launches, &Launch::recomputed);
+  };
   if (recomputed(plan) > recomputed(unconstrained)) {
-    plan.concessions.push_back(cat("Recomputes in ", recomputed(plan), " launches instead of ", recomputed(unconstrained), "."));
+    plan.concessions.push_back(
+        cat("Recomputes in ", recomputed(plan), " launches instead of ", recomputed(unconstrained), "."));
   }
-  const auto name_at = [](const Plan& of, int launch) { return of.nodes[of.launches[launch].nodes.back()].name; };
+  const auto name_at = [](const Plan& of, int launch) {
+    return of.nodes[of.launches[launch].nodes.back()].name;
+  };
   for (const Loop& loop : plan.loops) {
-    const auto is_same = [&](const Loop& other) { return other.count == loop.count && name_at(unconstrained, other.first) == name_at(plan, loop.first); };
+    const auto is_same = [&](const Loop& other) {
+      return other.count == loop.count && name_at(unconstrained, other.first) == name_at(plan, loop.first);
+    };
     if (std::ranges::any_of(unconstrained.loops, is_same)) continue;
-    plan.concessions.push_back(cat("Runs '", name_at(plan, loop.first), "' to '", name_at(plan, loop.last), "' in ", loop.count, " tiles."));
+    plan.concessions.push_back(cat("Runs '", name_at(plan, loop.first), "' to '", name_at(plan, loop.last),
+                                   "' in ", loop.count, " tiles."));
   }
 }
 
 }  // namespace
 
-Scheduled place_within_budget(tensor::Program program, const PlanSettings& settings, const CompileOptions& options) {
-  if (options.budget_bytes == 0) return place(std::move(program), lean_strategy(settings.machine), settings, options);
+Scheduled place_within_budget(tensor::Program program, const PlanSettings& settings,
+                              const CompileOptions& options) {
+  if (options.budget_bytes == 0)
+    return place(std::move(program), lean_strategy(settings.machine), settings, options);
   const Scheduled unconstrained = place(program, lean_strategy(settings.machine), settings, options);
   Scheduled chosen = unconstrained;
   if (unconstrained.plan.total_bytes() > options.budget_bytes) {

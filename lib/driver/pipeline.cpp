@@ -29,7 +29,8 @@ tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
   return program;
 }
 
-Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings, const CompileOptions& options) {
+Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
+                const CompileOptions& options) {
   const tensor::Machine& machine = settings.machine;
   recompute(program, machine, strategy.recomputing);
   if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);

@@ -16,10 +16,13 @@ struct Strategy {
 };
 
 // Saves what memory can be saved at next to no cost in time.
-inline Strategy lean_strategy(const tensor::Machine& machine) { return {.recomputing = {0, machine.byte_price}}; }
+inline Strategy lean_strategy(const tensor::Machine& machine) {
+  return {.recomputing = {0, machine.byte_price}};
+}
 
 tensor::Program fuse(const Graph& graph, const CompileOptions& options);
-Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings, const CompileOptions& options);
+Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
+                const CompileOptions& options);
 
 void write_dump(const CompileOptions& options, const std::string& name, std::string_view contents);
 

@@ -36,24 +36,29 @@ std::vector<Access> accesses_of(Program& program, const Nest& nest) {
     for (const Index index : indices) access.variables |= program.algebra[index].variables;
     const Type& type = program.values[value].type;
     access.bytes = std::min(type.count(), nest.points(access.variables)) * size_of(type.dtype);
-    for (int axis = 0; axis < nest.rank(); ++axis) access.sweeps.push_back(sweep_along(program.algebra, indices, axis, nest.axes[axis].extent));
+    for (int axis = 0; axis < nest.rank(); ++axis)
+      access.sweeps.push_back(sweep_along(program.algebra, indices, axis, nest.axes[axis].extent));
   };
-  for (const Expr load : nest.loads(program.algebra)) add(program.algebra[load].source, program.algebra[load].indices, false);
+  for (const Expr load : nest.loads(program.algebra))
+    add(program.algebra[load].source, program.algebra[load].indices, false);
   for (const expr::Store& store : nest.stores) add(store.target, store.indices, true);
   return accesses;
 }
 
 }  // namespace
 
-ChainFinder::ChainFinder(Program& program, const Block& block, const Dataflow& flow) : program_(program), block_(block), flow_(flow) {
+ChainFinder::ChainFinder(Program& program, const Block& block, const Dataflow& flow)
+    : program_(program), block_(block), flow_(flow) {
   for (const Statement& statement : block) {
-    accesses_.push_back(statement.stage() != nullptr ? accesses_of(program, statement.stage()->nest) : std::vector<Access>());
+    accesses_.push_back(statement.stage() != nullptr ? accesses_of(program, statement.stage()->nest)
+                                                     : std::vector<Access>());
   }
 }
 
 bool ChainFinder::can_tile(int position, int axis) const {
   const Stage* stage = block_[position].stage();
-  return stage != nullptr && axis >= 0 && stage->nest.axes[axis].extent > 1 && stage->nest.axes[axis].kind != Axis::Kind::Serial &&
+  return stage != nullptr && axis >= 0 && stage->nest.axes[axis].extent > 1 &&
+         stage->nest.axes[axis].kind != Axis::Kind::Serial &&
          std::ranges::count(stage->short_tiles, axis, &Stage::ShortTile::axis) == 0;
 }
 
@@ -68,7 +73,8 @@ std::optional<Sweep> ChainFinder::sweep_of(int position, int axis, ValueId value
   return common;
 }
 
-int ChainFinder::axis_matching(int position, ValueId value, bool is_store, const std::optional<Sweep>& sweep) const {
+int ChainFinder::axis_matching(int position, ValueId value, bool is_store,
+                               const std::optional<Sweep>& sweep) const {
   const Stage* stage = block_[position].stage();
   for (int axis = 0; sweep && stage != nullptr && axis < stage->nest.rank(); ++axis) {
     if (can_tile(position, axis) && sweep_of(position, axis, value, is_store) == sweep) return axis;
@@ -87,7 +93,8 @@ std::optional<int> ChainFinder::writer_in(const Chain& chain, ValueId value) con
 
 std::optional<Sweep> ChainFinder::sweep_if_local(const Chain& chain, ValueId value, int last) const {
   const Dataflow::Usage& usage = flow_.usages.at(value);
-  if (usage.escapes || usage.writers.size() != 1 || usage.first() < chain.first || usage.last() > last) return std::nullopt;
+  if (usage.escapes || usage.writers.size() != 1 || usage.first() < chain.first || usage.last() > last)
+    return std::nullopt;
   const Link& writer = chain.links[usage.first() - chain.first];
   const auto is_inside = [&](int reader) { return chain.links[reader - chain.first].is_inside(); };
   if (writer.role != Link::Role::Tiled || !std::ranges::all_of(usage.readers, is_inside)) return std::nullopt;
@@ -101,7 +108,8 @@ int ChainFinder::follow(const Chain& chain, int position) const {
   for (const ValueId value : flow_.effects[position].reads) {
     const std::optional<int> writer = writer_in(chain, value);
     if (!writer) continue;
-    const int wanted = axis_matching(position, value, false, sweep_of(chain.first + *writer, chain.links[*writer].axis, value, true));
+    const int wanted = axis_matching(position, value, false,
+                                     sweep_of(chain.first + *writer, chain.links[*writer].axis, value, true));
     if (wanted < 0 || (axis >= 0 && wanted != axis)) return -1;
     axis = wanted;
   }
@@ -124,7 +132,8 @@ int ChainFinder::axis_wanted_later(const Chain& chain, int position) const {
     for (const ValueId value : flow_.effects[later].reads) {
       const int writer = flow_.usages.at(value).first();
       if (writer < position || writer >= later || guess.links[writer - chain.first].axis >= 0) continue;
-      guess.links[writer - chain.first].axis = axis_matching(writer, value, true, sweep_of(later, axis, value, false));
+      guess.links[writer - chain.first].axis =
+          axis_matching(writer, value, true, sweep_of(later, axis, value, false));
     }
   }
   return guess.links[position - chain.first].axis;
@@ -140,19 +149,23 @@ Link ChainFinder::link_for(const Chain& chain, int position) const {
     if (role != Link::Role::Tiled) continue;
     depends = true;
     for (const ValueId value : flow_.effects[position].writes) {
-      overwrites |= contains(flow_.effects[before].reads, value) || contains(flow_.effects[before].writes, value);
+      overwrites |=
+          contains(flow_.effects[before].reads, value) || contains(flow_.effects[before].writes, value);
     }
   }
   const int axis = depends ? follow(chain, position) : axis_wanted_later(chain, position);
   if (axis < 0) return {depends ? Link::Role::After : Link::Role::Before};
-  if (block_[position].stage()->nest.axes[axis].kind == Axis::Kind::Reduced) return {Link::Role::Summed, axis};
+  if (block_[position].stage()->nest.axes[axis].kind == Axis::Kind::Reduced)
+    return {Link::Role::Summed, axis};
   return overwrites ? Link{Link::Role::After} : Link{Link::Role::Tiled, axis};
 }
 
 Chain ChainFinder::grow(int first, int axis, int longest) const {
   Chain chain = {first, {{Link::Role::Tiled, axis}}};
   size_t length = 1;
-  for (int position = first + 1; position < block_.size() && chain.links.size() < std::min<size_t>(longest, length + kLongestGap); ++position) {
+  for (int position = first + 1;
+       position < block_.size() && chain.links.size() < std::min<size_t>(longest, length + kLongestGap);
+       ++position) {
     chain.links.push_back(link_for(chain, position));
     if (chain.links.back().is_inside()) length = chain.links.size();
   }

@@ -28,7 +28,8 @@ double stage_seconds(const Program& program, const Machine& machine, const Nest&
       bytes += static_cast<double>(std::min(type.count(), nest.points()) * size_of(type.dtype));
     }
   }
-  return std::max(operation_count(program.algebra, nest) / machine.operations_per_second, bytes / machine.private_cache_rate);
+  return std::max(operation_count(program.algebra, nest) / machine.operations_per_second,
+                  bytes / machine.private_cache_rate);
 }
 
 // What one link of a chain adds, whatever the tile size.
@@ -54,7 +55,8 @@ struct ChainCost::Figures {
     if (side == 0) return 1;
     const auto efficiency = [&](double points) {
       const auto filled = [&](double vectorised, double rows) {
-        return vectorised / (std::ceil(vectorised / lanes) * lanes) * std::min(1.0, 0.5 + (0.5 * rows / kFullSpeedRows));
+        return vectorised / (std::ceil(vectorised / lanes) * lanes) *
+               std::min(1.0, 0.5 + (0.5 * rows / kFullSpeedRows));
       };
       return std::max(filled(points, other_side), filled(other_side, points));
     };
@@ -62,25 +64,37 @@ struct ChainCost::Figures {
   }
 };
 
-ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow& flow, const ChainFinder& finder,
-                     const Machine& machine, const MemoryGoal& goal, int threads)
-    : program_(program), block_(block), flow_(flow), finder_(finder), machine_(machine), goal_(goal), threads_(threads),
-      written_before_(1), live_(flow.live_bytes(program)), peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {
+ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow& flow,
+                     const ChainFinder& finder, const Machine& machine, const MemoryGoal& goal, int threads)
+    : program_(program),
+      block_(block),
+      flow_(flow),
+      finder_(finder),
+      machine_(machine),
+      goal_(goal),
+      threads_(threads),
+      written_before_(1),
+      live_(flow.live_bytes(program)),
+      peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {
   for (size_t position = 0; position < block.size(); ++position) {
     const Stage* stage = block[position].stage();
     seconds_.push_back(stage != nullptr ? stage_seconds(program, machine, stage->nest) : 0);
     written_before_.push_back(written_before_.back());
-    for (const ValueId value : flow.effects[position].writes) written_before_.back() += static_cast<double>(program.values[value].type.bytes());
+    for (const ValueId value : flow.effects[position].writes)
+      written_before_.back() += static_cast<double>(program.values[value].type.bytes());
   }
 }
 
 // Only what is live near the peak sets the arena's size.
 double ChainCost::price_of(ValueId value) const {
   const Dataflow::Usage& usage = flow_.usages.at(value);
-  const int64_t live = usage.first() <= peak_ && peak_ <= usage.last() ? live_[peak_] : std::max(live_[usage.first()], live_[usage.last()]);
+  const int64_t live = usage.first() <= peak_ && peak_ <= usage.last()
+                           ? live_[peak_]
+                           : std::max(live_[usage.first()], live_[usage.last()]);
   const double nearness = static_cast<double>(live) / static_cast<double>(live_[peak_]);
   const double price = live > goal_.target_bytes ? goal_.byte_price : 0;
-  return std::max(price, machine_.byte_price * nearness) * static_cast<double>(program_.values[value].type.bytes());
+  return std::max(price, machine_.byte_price * nearness) *
+         static_cast<double>(program_.values[value].type.bytes());
 }
 
 std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
@@ -95,22 +109,26 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
     figures = {true, first_extent / std::gcd(first_extent, nest.axes[axis].extent), seconds_[position]};
     for (const Access& access : finder_.accesses(position)) {
       const auto bytes = static_cast<double>(access.bytes);
-      const bool is_after_loop = role == Link::Role::Summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
+      const bool is_after_loop =
+          role == Link::Role::Summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
       if (access.is_store || is_after_loop) continue;
       if (const auto writer = finder_.writer_in(chain, access.value)) {
-        figures.transfers.push_back({bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
+        figures.transfers.push_back(
+            {bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
       } else if ((access.variables & only(axis)) == 0) {
         figures.reread_bytes += bytes;
       }
     }
     for (const ValueId value : flow_.effects[position].reads) {
-      if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position)) continue;
+      if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position))
+        continue;
       const auto bytes = static_cast<double>(program_.values[value].type.bytes());
       figures.local_price += price_of(value);
       figures.transfers.push_back({bytes, 3 * bytes});
     }
     if (role == Link::Role::Summed) {
-      figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) * std::ssize(nest.reductions));
+      figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
+                                                       std::ssize(nest.reductions));
     }
     const auto factors = factors_of(program_.algebra, nest);
     if (!factors || ((factors->left_only | factors->right_only) & only(axis)) == 0) continue;
@@ -140,14 +158,18 @@ std::vector<int64_t> ChainCost::tile_sizes(int64_t extent) const {
   return sizes;
 }
 
-void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling, std::vector<Tiling>& best) const {
+void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling,
+                           std::vector<Tiling>& best) const {
   const double threads = threads_;
   const auto tiles = static_cast<double>(ceil_div(extent, tiling.size));
   const double fraction = static_cast<double>(tiling.size) / static_cast<double>(extent);
   const double workers = tiling.is_parallel ? std::min(tiles, threads) : 1;
-  const double busiest_share = std::min(1.0, std::ceil(tiles / workers) * fraction) * (extent % tiling.size != 0 ? 1 + kShortTileLoss : 1);
+  const double busiest_share = std::min(1.0, std::ceil(tiles / workers) * fraction) *
+                               (extent % tiling.size != 0 ? 1 + kShortTileLoss : 1);
   const double sharers = tiling.is_parallel ? 1 : threads;
-  const auto shared = [&](double seconds, double among) { return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds; };
+  const auto shared = [&](double seconds, double among) {
+    return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds;
+  };
   // Part of what one launch writes is read by another thread in the next.
   const double migration = tiling.is_parallel ? 0.5 / machine_.shared_cache_rate : 0;
 
@@ -158,16 +180,20 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     const Figures& link = figures[i];
     if (!link.is_inside) continue;
     if (tiling.size % link.granule != 0) return;
-    gain += shared(link.seconds, threads) - (shared(link.seconds * fraction * link.slowdown(fraction), sharers) * busiest_share / fraction);
+    gain += shared(link.seconds, threads) -
+            (shared(link.seconds * fraction * link.slowdown(fraction), sharers) * busiest_share / fraction);
     for (const auto [bytes, footprint] : link.transfers) {
-      gain += bytes / threads * (machine_.seconds_per_byte(footprint / threads) + migration - machine_.seconds_per_byte(footprint * fraction / sharers));
+      gain += bytes / threads *
+              (machine_.seconds_per_byte(footprint / threads) + migration -
+               machine_.seconds_per_byte(footprint * fraction / sharers));
     }
     gain += link.local_price * (1 - std::min(1.0, workers * fraction));
     gain -= link.summed_bytes * (workers - 0.5) * std::max(goal_.byte_price, machine_.byte_price);
     reread += link.reread_bytes;
     summed += link.summed_bytes;
     const double repeated = (reread * (tiles - 1)) + (2 * summed * (tiles + workers));
-    tiling.gain = gain - (kExposedTraffic * repeated / threads * machine_.seconds_per_byte((reread + summed) / sharers));
+    tiling.gain = gain - (kExposedTraffic * repeated / threads *
+                          machine_.seconds_per_byte((reread + summed) / sharers));
     if (i > 0 && tiling.gain > best[i].gain) best[i] = tiling;
   }
 }

@@ -27,7 +27,8 @@ class ChainCost {
   std::vector<Figures> figures_of(const Chain& chain) const;
   double price_of(ValueId value) const;
   std::vector<int64_t> tile_sizes(int64_t extent) const;
-  void try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling, std::vector<Tiling>& best) const;
+  void try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling,
+                  std::vector<Tiling>& best) const;
 
   const Program& program_;
   const Block& block_;

@@ -32,7 +32,8 @@ struct MemoryGoal {
 // Computes values again instead of keeping them through the peak.
 void recompute(Program& program, const Machine& machine, const MemoryGoal& goal);
 
-// Wraps runs of stages in loops over tiles of a shared axis, so that the values between them shrink to a tile.
+// Wraps runs of stages in loops over tiles of a shared axis, so that the values between them shrink to a
+// tile.
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal);
 
 // Cuts long reductions in two stages, for parallelism and for accuracy.

@@ -18,8 +18,13 @@ constexpr size_t kMostStagesPerValue = 12;
 class RecomputeRound {
  public:
   RecomputeRound(Program& program, const Machine& machine, const MemoryGoal& goal)
-      : program_(program), block_(program.body), machine_(machine), goal_(goal), flow_(program, block_, count_uses(program)),
-        live_(flow_.live_bytes(program)), peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {}
+      : program_(program),
+        block_(program.body),
+        machine_(machine),
+        goal_(goal),
+        flow_(program, block_, count_uses(program)),
+        live_(flow_.live_bytes(program)),
+        peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {}
 
   bool run() {
     choose();
@@ -51,15 +56,21 @@ class RecomputeRound {
     const std::vector<int>& readers = usage(value).readers;
     const auto next = std::ranges::lower_bound(readers, peak_);
     if (usage(value).first() >= peak_ || next == readers.end() || *next == peak_) return std::nullopt;
-    if (std::ranges::any_of(next, readers.end(), [&](int reader) { return block_[reader].stage() == nullptr; })) return std::nullopt;
+    if (std::ranges::any_of(next, readers.end(),
+                            [&](int reader) { return block_[reader].stage() == nullptr; }))
+      return std::nullopt;
     Candidate candidate = {0, value};
     std::vector<ValueId> needed = {value};
     for (size_t i = 0; i < needed.size(); ++i) {
       const std::optional<Nest> recipe = recipe_for(needed[i]);
       if (!recipe || needed.size() > kMostStagesPerValue) return std::nullopt;
-      candidate.price += (stage_seconds(program_, machine_, *recipe) / machine_.threads + machine_.launch_seconds) / static_cast<double>(bytes_of(value));
+      candidate.price +=
+          (stage_seconds(program_, machine_, *recipe) / machine_.threads + machine_.launch_seconds) /
+          static_cast<double>(bytes_of(value));
       for (const ValueId source : program_.effects(*recipe).reads) {
-        const auto is_too_early = [&](int writer) { return writer >= usage(needed[i]).first() && writer < *next; };
+        const auto is_too_early = [&](int writer) {
+          return writer >= usage(needed[i]).first() && writer < *next;
+        };
         if (std::ranges::any_of(usage(source).writers, is_too_early)) return std::nullopt;
         std::vector<ValueId>& list = is_gone_by_peak(source) ? needed : candidate.sources;
         if (!contains(list, source)) list.push_back(source);
@@ -69,14 +80,16 @@ class RecomputeRound {
   }
 
   ValueId segment_of(ValueId value) {
-    while (segment_parent_.at(value) != value) value = segment_parent_[value] = segment_parent_[segment_parent_[value]];
+    while (segment_parent_.at(value) != value)
+      value = segment_parent_[value] = segment_parent_[segment_parent_[value]];
     return value;
   }
 
   // Dropped values that are made from each other all come back at once, so such a segment must stay small.
   bool join_segment(const Candidate& candidate, int64_t limit) {
     std::vector<ValueId> segments = dropped_readers_[candidate.value];
-    std::ranges::copy_if(candidate.sources, std::back_inserter(segments), [&](ValueId source) { return dropped_.contains(source); });
+    std::ranges::copy_if(candidate.sources, std::back_inserter(segments),
+                         [&](ValueId source) { return dropped_.contains(source); });
     for (ValueId& segment : segments) segment = segment_of(segment);
     sort_unique(segments);
     int64_t bytes = bytes_of(candidate.value);
@@ -96,12 +109,15 @@ class RecomputeRound {
     for (const auto& [value, uses] : flow_.usages) {
       // What is too small to matter is not worth a kernel.
       if (uses.escapes || bytes_of(value) * 8 * std::ssize(block_) < live_[peak_]) continue;
-      if (auto candidate = assess(value); candidate && candidate->price <= goal_.byte_price) candidates.push_back(std::move(*candidate));
+      if (auto candidate = assess(value); candidate && candidate->price <= goal_.byte_price)
+        candidates.push_back(std::move(*candidate));
     }
-    std::ranges::sort(candidates, {}, [](const Candidate& candidate) { return std::pair(candidate.price, candidate.value); });
+    std::ranges::sort(candidates, {},
+                      [](const Candidate& candidate) { return std::pair(candidate.price, candidate.value); });
     for (const Candidate& candidate : candidates) {
       if (excess <= 0) break;
-      if (!join_segment(candidate, goal_.target_bytes > 0 ? goal_.target_bytes / 3 : live_[peak_] / 8)) continue;
+      if (!join_segment(candidate, goal_.target_bytes > 0 ? goal_.target_bytes / 3 : live_[peak_] / 8))
+        continue;
       dropped_.insert(candidate.value);
       excess -= bytes_of(candidate.value);
     }
@@ -109,10 +125,11 @@ class RecomputeRound {
 
   void read_copies(Nest& nest) {
     Rewriter rewriter(program_.algebra);
-    nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
-      const auto copy = leaf.kind == expr::Node::Kind::Load ? copies_.find(leaf.source) : copies_.end();
-      return copy != copies_.end() ? std::optional(program_.load(copy->second, indices)) : std::nullopt;
-    }));
+    nest.rewrite(rewriter.on_leaf(
+        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+          const auto copy = leaf.kind == expr::Node::Kind::Load ? copies_.find(leaf.source) : copies_.end();
+          return copy != copies_.end() ? std::optional(program_.load(copy->second, indices)) : std::nullopt;
+        }));
   }
 
   // Appends the stages that make again whatever the statement at `position` lacks.
@@ -123,13 +140,15 @@ class RecomputeRound {
       const ValueId value = pending.back();
       pending.pop_back();
       if (copies_.contains(value) || !(dropped_.contains(value) || is_gone_by_peak(value))) continue;
-      if (needed.emplace(usage(value).first(), value).second) append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
+      if (needed.emplace(usage(value).first(), value).second)
+        append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
     }
     for (auto entry = needed.begin(); entry != needed.end();) {
       const int writer = entry->first;
       Stage stage = *block_[writer].stage();
       stage.recomputed = true;
-      std::erase_if(stage.nest.stores, [&](const expr::Store& store) { return !needed.contains({writer, store.target}); });
+      std::erase_if(stage.nest.stores,
+                    [&](const expr::Store& store) { return !needed.contains({writer, store.target}); });
       read_copies(stage.nest);
       for (expr::Store& store : stage.nest.stores) {
         const ValueId original = store.target;
@@ -148,7 +167,8 @@ class RecomputeRound {
     Block result(block_.begin(), block_.begin() + peak_ + 1);
     for (int position = peak_ + 1; position < block_.size(); ++position) {
       Statement statement = block_[position];
-      if (std::ranges::any_of(flow_.effects[position].reads, [&](ValueId value) { return dropped_.contains(value); })) {
+      if (std::ranges::any_of(flow_.effects[position].reads,
+                              [&](ValueId value) { return dropped_.contains(value); })) {
         restore_for(position, result);
         read_copies(statement.stage()->nest);
       }

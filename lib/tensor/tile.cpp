@@ -20,9 +20,16 @@ struct TiledChain {
 // Puts a chain's stages in a loop.
 class LoopWriter {
  public:
-  LoopWriter(Program& program, Block& block, const Dataflow& flow, const ChainFinder& finder, const TiledChain& tiled, int depth)
-      : program_(program), algebra_(program.algebra), block_(block), chain_(tiled.chain), depth_(depth), size_(tiled.tiling.size),
-        extent_(block[chain_.first].stage()->nest.axes[chain_.links[0].axis].extent), repeat_{ceil_div(extent_, size_)},
+  LoopWriter(Program& program, Block& block, const Dataflow& flow, const ChainFinder& finder,
+             const TiledChain& tiled, int depth)
+      : program_(program),
+        algebra_(program.algebra),
+        block_(block),
+        chain_(tiled.chain),
+        depth_(depth),
+        size_(tiled.tiling.size),
+        extent_(block[chain_.first].stage()->nest.axes[chain_.links[0].axis].extent),
+        repeat_{ceil_div(extent_, size_)},
         counter_(algebra_.variable(expr::kFirstCounter + depth, repeat_.count)) {
     const int last = chain_.first + static_cast<int>(chain_.links.size()) - 1;
     for (int position = chain_.first; position <= last; ++position) {
@@ -35,7 +42,8 @@ class LoopWriter {
   void write(int threads, Block& result) && {
     const bool sums = std::ranges::count(chain_.links, Link::Role::Summed, &Link::role) != 0;
     chunk_ = ceil_div(repeat_.count, threads);
-    repeat_.workers = static_cast<int>(sums ? ceil_div(repeat_.count, chunk_) : std::min<int64_t>(threads, repeat_.count));
+    repeat_.workers =
+        static_cast<int>(sums ? ceil_div(repeat_.count, chunk_) : std::min<int64_t>(threads, repeat_.count));
     repeat_.chunk = sums && repeat_.workers > 1 ? chunk_ : 0;
     Block after;
     for (size_t i = 0; i < chain_.links.size(); ++i) {
@@ -43,15 +51,19 @@ class LoopWriter {
       const auto [role, axis] = chain_.links[i];
       if (role == Link::Role::Summed) after.push_back({sum_over_tiles(*statement.stage())});
       if (chain_.links[i].is_inside()) restrict_to_tile(*statement.stage(), axis);
-      (chain_.links[i].is_inside() ? repeat_.body : (role == Link::Role::Before ? result : after)).push_back(std::move(statement));
+      (chain_.links[i].is_inside() ? repeat_.body : (role == Link::Role::Before ? result : after))
+          .push_back(std::move(statement));
     }
-    for (const auto& [value, sweep] : local_) program_.values[value].type.shape[sweep.value_axis] = tile_of(sweep.span);
+    for (const auto& [value, sweep] : local_)
+      program_.values[value].type.shape[sweep.value_axis] = tile_of(sweep.span);
     result.push_back({std::move(repeat_)});
     std::ranges::move(after, std::back_inserter(result));
   }
 
  private:
-  int64_t tile_of(int64_t extent) const { return static_cast<int64_t>(static_cast<__int128>(extent) * size_ / extent_); }
+  int64_t tile_of(int64_t extent) const {
+    return static_cast<int64_t>(static_cast<__int128>(extent) * size_ / extent_);
+  }
 
   // Each worker adds its tiles to a total of its own, starting afresh at its first.
   Stage sum_over_tiles(Stage& stage) {
@@ -59,7 +71,8 @@ class LoopWriter {
     const Expr has_begun = algebra_.non_negative(algebra_.shift(algebra_.mod(counter_, chunk_), -1));
     for (size_t i = 0; i < stage.nest.stores.size(); ++i) {
       expr::Store& store = stage.nest.stores[i];
-      const Expr total = algebra_.apply(stage.nest.reductions[i].op, program_.load(store.target, store.indices), store.value);
+      const Expr total = algebra_.apply(stage.nest.reductions[i].op,
+                                        program_.load(store.target, store.indices), store.value);
       store.value = algebra_.select(has_begun, total, store.value);
     }
     return finish;
@@ -80,10 +93,11 @@ class LoopWriter {
     extent = size;
     Rewriter rewriter(algebra_);
     rewriter.bind(axis, algebra_.add(algebra_.variable(axis, size), counter_, size));
-    stage.nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
-      if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
-      return program_.load(leaf.source, within_tile(leaf.source, indices));
-    }));
+    stage.nest.rewrite(rewriter.on_leaf(
+        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+          if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
+          return program_.load(leaf.source, within_tile(leaf.source, indices));
+        }));
     for (expr::Store& store : stage.nest.stores) store.indices = within_tile(store.target, store.indices);
   }
 
@@ -101,7 +115,8 @@ class LoopWriter {
 };
 
 // The chains, no two overlapping, that gain the most together. Indexed by their first statement.
-std::vector<std::optional<TiledChain>> choose_chains(const Block& block, const ChainFinder& finder, const ChainCost& cost) {
+std::vector<std::optional<TiledChain>> choose_chains(const Block& block, const ChainFinder& finder,
+                                                     const ChainCost& cost) {
   const auto count = static_cast<int>(block.size());
   const int longest = std::clamp(kSearchWork / count, kShortestLimit, kLongestChain);
   std::vector<std::optional<TiledChain>> chosen(count);
@@ -116,7 +131,8 @@ std::vector<std::optional<TiledChain>> choose_chains(const Block& block, const C
       size_t best_length = 0;
       for (size_t length = 1; length <= tilings.size(); ++length) {
         const double gain = tilings[length - 1].gain + gain_from[first + length];
-        if (tilings[length - 1].gain > 0 && gain > gain_from[first]) std::tie(gain_from[first], best_length) = std::pair(gain, length);
+        if (tilings[length - 1].gain > 0 && gain > gain_from[first])
+          std::tie(gain_from[first], best_length) = std::pair(gain, length);
       }
       chain.links.resize(best_length);
       if (best_length != 0) chosen[first] = {std::move(chain), tilings[best_length - 1]};
@@ -133,16 +149,19 @@ struct Level {
 };
 
 // Gives the blocks of the loops in the result, to be tiled in their turn.
-std::vector<Level> tile_block(Program& program, const Machine& machine, const MemoryGoal& goal, const Level& level, const std::vector<int>& use_counts) {
+std::vector<Level> tile_block(Program& program, const Machine& machine, const MemoryGoal& goal,
+                              const Level& level, const std::vector<int>& use_counts) {
   Block& block = *level.block;
   const Dataflow flow(program, block, use_counts);
   const ChainFinder finder(program, block, flow);
-  const auto chosen = choose_chains(block, finder, ChainCost(program, block, flow, finder, machine, goal, level.threads));
+  const auto chosen =
+      choose_chains(block, finder, ChainCost(program, block, flow, finder, machine, goal, level.threads));
   Block result;
   for (size_t position = 0; position < block.size();) {
     const std::optional<TiledChain>& tiled = chosen[position];
     if (tiled) {
-      LoopWriter(program, block, flow, finder, *tiled, level.depth).write(tiled->tiling.is_parallel ? level.threads : 1, result);
+      LoopWriter(program, block, flow, finder, *tiled, level.depth)
+          .write(tiled->tiling.is_parallel ? level.threads : 1, result);
     } else {
       result.push_back(std::move(block[position]));
     }
@@ -152,7 +171,9 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
   std::vector<Level> inner;
   for (Statement& statement : block) {
     Repeat* repeat = statement.repeat();
-    if (repeat != nullptr) inner.push_back({&repeat->body, repeat->workers > 1 ? 1 : level.threads, level.depth + 1, level.tilings + (repeat->is_scan ? 0 : 1)});
+    if (repeat != nullptr)
+      inner.push_back({&repeat->body, repeat->workers > 1 ? 1 : level.threads, level.depth + 1,
+                       level.tilings + (repeat->is_scan ? 0 : 1)});
   }
   return inner;
 }

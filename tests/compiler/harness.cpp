@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "autodiff/training.h"
@@ -19,17 +20,22 @@ lang::Value TestGraph::variable(Role role, const Shape& shape, DType dtype, int6
   const Tensor value({dtype, shape});
   // Weights are scaled as an initialiser would, so that deep graphs stay tame.
   const bool is_matrix = role == Role::Parameter && shape.size() > 1 && value.count() > 0;
-  const double scale = is_matrix ? std::sqrt(3.0 * static_cast<double>(shape[0]) / static_cast<double>(value.count())) : 1;
+  const double scale =
+      is_matrix ? std::sqrt(3.0 * static_cast<double>(shape[0]) / static_cast<double>(value.count())) : 1;
   for (int64_t i = 0, count = value.count(); i < count; ++i) {
     const double unit = static_cast<double>(random() >> 11) * 0x1p-53;
-    value.set(i, Scalar::real(DType::F64, index_limit > 0 ? std::floor(unit * static_cast<double>(index_limit)) : scale * (2 * unit - 1)));
+    value.set(i,
+              Scalar::real(DType::F64, index_limit > 0 ? std::floor(unit * static_cast<double>(index_limit))
+                                                       : scale * (2 * unit - 1)));
   }
   const std::string name = cat("v", graph.variables.size());
   builder.begin({.name = name});
-  return builder.declare({.name = name, .role = role, .initial = [value](uint64_t /*seed*/) { return value; }}, value.type());
+  return builder.declare(
+      {.name = name, .role = role, .initial = [value](uint64_t /*seed*/) { return value; }}, value.type());
 }
 
-lang::Value TestGraph::call(std::string_view op, const std::vector<lang::Operand>& operands, lang::Attributes attributes) {
+lang::Value TestGraph::call(std::string_view op, const std::vector<lang::Operand>& operands,
+                            lang::Attributes attributes) {
   builder.begin({.name = cat(op, graph.origins.size()), .op = std::string(op)});
   return builder.finish(lang::call(builder, op, operands, std::move(attributes)));
 }
@@ -38,7 +44,8 @@ void TestGraph::output(lang::Value value) { builder.output(cat("y", graph.output
 
 void TestGraph::train(lang::Value loss) {
   output(loss);
-  add_training_step(graph, loss.id(), {.optimizer = {.kind = Optimizer::Kind::Sgd, .lr = 0.05, .momentum = 0.9}});
+  add_training_step(graph, loss.id(),
+                    {.optimizer = {.kind = Optimizer::Kind::Sgd, .lr = 0.05, .momentum = 0.9}});
 }
 
 namespace {
@@ -51,7 +58,8 @@ double largest_error(const Tensor& got, const Tensor& wanted) {
     const double a = got.at(i).as_real();
     const double b = wanted.at(i).as_real();
     if (std::isfinite(b)) largest = std::max(largest, std::abs(b));
-    if (a != b && !(std::isnan(a) && std::isnan(b))) error = std::isfinite(a - b) ? std::max(error, std::abs(a - b)) : HUGE_VAL;
+    if (a != b && !(std::isnan(a) && std::isnan(b)))
+      error = std::isfinite(a - b) ? std::max(error, std::abs(a - b)) : HUGE_VAL;
   }
   return error / largest;
 }
@@ -69,11 +77,13 @@ void TestGraph::check_against_reference(CompileOptions options, double tolerance
   const VariableValues values = [&](int variable) { return graph.variables[variable].initial(0); };
   options.device = device_under_test();
   options.poison_arena = true;
-  const std::array sessions = {open(graph, values, options), open(graph, values, {.device = Device::Reference})};
+  const std::array sessions = {open(graph, values, options),
+                               open(graph, values, {.device = Device::Reference})};
   for (const auto& session : sessions) {
     for (size_t i = 0; i < session->ports().size(); ++i) {
       const Port& port = session->ports()[i];
-      if (port.kind == Port::Kind::Input) session->write(i, std::ranges::find(graph.variables, port.name, &Variable::name)->initial(0));
+      if (port.kind == Port::Kind::Input)
+        session->write(i, std::ranges::find(graph.variables, port.name, &Variable::name)->initial(0));
     }
   }
   for (int step = 0; step < 2; ++step) {
@@ -82,7 +92,8 @@ void TestGraph::check_against_reference(CompileOptions options, double tolerance
       const Port& port = sessions[1]->ports()[i];
       if (port.kind == Port::Kind::Input) continue;
       INFO(port.name, " after step ", step);
-      REQUIRE(largest_error(sessions[0]->read(matching_port(*sessions[0], port)), sessions[1]->read(i)) <= tolerance);
+      REQUIRE(largest_error(sessions[0]->read(matching_port(*sessions[0], port)), sessions[1]->read(i)) <=
+              tolerance);
     }
   }
 }

@@ -27,7 +27,8 @@ class RandomGraph : public TestGraph {
     output(values_.back());
     if (below(2) == 0) output(any_value());
     if (below(3) == 0) output(lang::vjp(values_.back(), any_value(), input(values_.back().shape())));
-    for (const Value state : states_) builder.set_next(state, lang::tanh(like(state)) + (below(2) == 0 ? state * 0.5 : like(state)));
+    for (const Value state : states_)
+      builder.set_next(state, lang::tanh(like(state)) + (below(2) == 0 ? state * 0.5 : like(state)));
   }
 
   int64_t below(int64_t limit) { return static_cast<int64_t>(random() % limit); }
@@ -67,13 +68,15 @@ class RandomGraph : public TestGraph {
   // An earlier value with x's shape, or that many elements, if there is one.
   Value like(Value x) {
     for (const int i : shuffled(first_integers(values_.size()))) {
-      if (values_[i].count() == x.count() && values_[i].id() != x.id()) return lang::reshape(values_[i], x.shape());
+      if (values_[i].count() == x.count() && values_[i].id() != x.id())
+        return lang::reshape(values_[i], x.shape());
     }
     return x.rank() > 0 ? lang::flip(x, any_axis(x)) : x;
   }
 
   Value regrouped(Value x, int axis) {
-    if (axis + 1 < x.rank() && below(2) == 0) return lang::regroup(x, axis, axis + 2, {x.size(axis) * x.size(axis + 1)});
+    if (axis + 1 < x.rank() && below(2) == 0)
+      return lang::regroup(x, axis, axis + 2, {x.size(axis) * x.size(axis + 1)});
     int64_t factor = 2 + below(7);
     while (x.size(axis) % factor != 0) --factor;
     return lang::regroup(x, axis, axis + 1, {x.size(axis) / factor, factor});
@@ -96,13 +99,20 @@ class RandomGraph : public TestGraph {
     if (x.rank() == 0) return lang::broadcast_to(x, any_shape());
     const int axis = any_axis(x);
     switch (below(8)) {
-      case 0: return lang::transpose(x, shuffled(first_integers(x.rank())));
-      case 1: return regrouped(x, axis);
-      case 2: return lang::slice(x, axis, below(5) - 2, any_size(), 1 + below(2), Scalar::real(DType::F32, 0.25));
-      case 3: return lang::flip(x, axis);
-      case 4: return windows(x, axis);
-      case 5: return lang::concat({like(x), x, lang::slice(x, axis, 0, below(3))}, axis);
-      case 6: return lang::gather(x, picks(x, axis), axis);
+      case 0:
+        return lang::transpose(x, shuffled(first_integers(x.rank())));
+      case 1:
+        return regrouped(x, axis);
+      case 2:
+        return lang::slice(x, axis, below(5) - 2, any_size(), 1 + below(2), Scalar::real(DType::F32, 0.25));
+      case 3:
+        return lang::flip(x, axis);
+      case 4:
+        return windows(x, axis);
+      case 5:
+        return lang::concat({like(x), x, lang::slice(x, axis, 0, below(3))}, axis);
+      case 6:
+        return lang::gather(x, picks(x, axis), axis);
       default: {
         const Value where = picks(x, axis);
         const Value updates = lang::cos(lang::gather(like(x), where, axis));
@@ -112,7 +122,10 @@ class RandomGraph : public TestGraph {
   }
 
   // Some are out of range, which the primitives ignore.
-  Value picks(Value table, int axis) { return indices(lang::joined(lang::sizes_of(table, lang::axes_between(0, axis)), {any_size()}), table.size(axis) + 1); }
+  Value picks(Value table, int axis) {
+    return indices(lang::joined(lang::sizes_of(table, lang::axes_between(0, axis)), {any_size()}),
+                   table.size(axis) + 1);
+  }
 
   Axes some_axes(Value x) {
     Axes axes;
@@ -142,27 +155,40 @@ class RandomGraph : public TestGraph {
     if (x.rank() == 0) return x;
     const Shape shape = lang::sizes_of(x, lang::axes_between(1, x.rank()));
     const Value gain = fresh(shape);
-    const lang::Values results = lang::scan(builder, x.size(0), {fresh(shape), fresh(shape)}, {x}, [&](const lang::Values& in, Value /*iteration*/) {
-      const Value next = lang::tanh((in[1] * gain * 0.5) + in[2]);
-      return lang::Values{next, in[0], next + in[1]};
-    });
-    return results[below(3)];
+    const auto step = [&](const lang::Values& carries, const lang::Values& slices) {
+      const Value next = lang::tanh((carries[1] * gain * 0.5) + slices[0]);
+      return lang::ScanValues{{next, carries[0]}, {next + carries[1]}};
+    };
+    const auto [last, stacked] =
+        lang::scan(builder, x.size(0), {fresh(shape), fresh(shape)}, {x}, step, below(2) == 0);
+    return below(2) == 0 ? stacked[0] : last[below(2)];
   }
 
   Value computed(Value x) {
     const Axes axes = some_axes(x);
     const double share = 1 / (1 + static_cast<double>(element_count(lang::sizes_of(x, axes))));
     switch (below(11)) {
-      case 0: return lang::tanh(x);
-      case 1: return lang::exp(lang::sin(x)) - 1;
-      case 2: return x + like(x);
-      case 3: return x * lang::erf(like(x));
-      case 4: return x + lang::unreduce(fresh(lang::sizes_of(x, lang::other_axes(axes, x.rank()))), x.shape(), axes);
-      case 5: return lang::sum(x, axes) * share;
-      case 6: return lang::tanh(lang::detach(lang::reduce(ScalarOp::Max, x, axes)));
-      case 7: return x - lang::unreduce(lang::sum(x * x, axes) * share, x.shape(), axes);
-      case 8: return recurrence(x);
-      default: return product(x);
+      case 0:
+        return lang::tanh(x);
+      case 1:
+        return lang::exp(lang::sin(x)) - 1;
+      case 2:
+        return x + like(x);
+      case 3:
+        return x * lang::erf(like(x));
+      case 4:
+        return x +
+               lang::unreduce(fresh(lang::sizes_of(x, lang::other_axes(axes, x.rank()))), x.shape(), axes);
+      case 5:
+        return lang::sum(x, axes) * share;
+      case 6:
+        return lang::tanh(lang::detach(lang::reduce(ScalarOp::Max, x, axes)));
+      case 7:
+        return x - lang::unreduce(lang::sum(x * x, axes) * share, x.shape(), axes);
+      case 8:
+        return recurrence(x);
+      default:
+        return product(x);
     }
   }
 
@@ -173,7 +199,8 @@ class RandomGraph : public TestGraph {
 std::pair<int, int> seed_range() {
   std::pair range = {1, device_under_test() == Device::Cpu ? 250 : 60};
   char dash = 0;
-  if (const char* chosen = std::getenv("TOPOSC_TEST_SEEDS")) std::istringstream(chosen) >> range.first >> dash >> range.second;
+  if (const char* chosen = std::getenv("TOPOSC_TEST_SEEDS"))
+    std::istringstream(chosen) >> range.first >> dash >> range.second;
   return range;
 }
 
@@ -186,7 +213,9 @@ TEST_CASE("random graphs match the reference on any target, thread count and bud
   for (auto [seed, last] = seed_range(); seed <= last; ++seed) {
     CAPTURE(seed);
     RandomGraph random(seed);
-    CompileOptions options = {.device = device_under_test(), .target = targets[seed % targets.size()], .threads = 1 + (seed / 4 % 3)};
+    CompileOptions options = {.device = device_under_test(),
+                              .target = targets[seed % targets.size()],
+                              .threads = 1 + (seed / 4 % 3)};
     if (const char* folder = std::getenv("TOPOSC_TEST_DUMP")) options.dump_folder = folder;
     if (random.below(2) == 0) {
       const Plan plan = random.plan(options);
