@@ -10,6 +10,7 @@
 #include "io/file.h"
 #include "model/inputs.h"
 #include "model_arguments.h"
+#include "model_report.h"
 #include "report/format.h"
 #include "report/render.h"
 
@@ -189,10 +190,8 @@ class BenchCommand : public Command {
         *session, is_profiled ? std::clamp<int64_t>(profiled_steps, 1, kMostProfiledSteps) : 0);
 
     print(model, timing, compile_seconds, profile);
-    if (!trace_.empty())
-      write_file(trace_, report::chrome_trace(report::make_report(model.plan(), model.graph(), profile)));
-    if (!page_.empty())
-      write_file(page_, report::html(report::make_report(model.plan(), model.graph(), profile)));
+    if (!trace_.empty()) write_file(trace_, report::chrome_trace(report_of(model, profile)));
+    if (!page_.empty()) write_file(page_, report::html(report_of(model, profile)));
   }
 
  private:

@@ -6,9 +6,11 @@
 namespace toposc {
 
 std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_plan_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_schema_command();
 
 }  // namespace toposc

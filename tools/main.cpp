@@ -9,9 +9,11 @@ namespace {
 
 constexpr std::array kCommands = {
     CommandEntry{"build", "Compile a model to one file that runs with no compiling", make_build_command},
+    CommandEntry{"plan", "Show a model's schedule and memory", make_plan_command},
     CommandEntry{"run", "Run a model, and print or save its outputs", make_run_command},
     CommandEntry{"train", "Train a model, and save its weights", make_train_command},
     CommandEntry{"bench", "Time one step of a model", make_bench_command},
+    CommandEntry{"diff", "Compare the memory of two models or reports", make_diff_command},
     CommandEntry{"schema", "Print the JSON Schema of the graph file, for editors", make_schema_command},
 };
 

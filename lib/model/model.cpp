@@ -45,7 +45,9 @@ Model::Model(ModelOptions options) : options_(std::move(options)) {
 void Model::load_source() {
   const std::filesystem::path& path = options_.path;
   source_ = std::make_shared<Source>();
-  if (PlanFile::is_plan(path)) {
+  if (options_.text) {
+    source_->text = options_.text;
+  } else if (PlanFile::is_plan(path)) {
     source_->variables = source_->plan_file.emplace(path).variables();
   } else {
     source_->text = std::make_shared<SourceFile>(SourceFile{path.string(), read_file(path, kMaxJsonBytes)});

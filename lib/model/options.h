@@ -8,7 +8,8 @@
 namespace toposc {
 
 struct ModelOptions {
-  std::filesystem::path path;  // A graph file, an ONNX model or a built plan.
+  std::filesystem::path path;              // A graph file, an ONNX model or a built plan.
+  std::shared_ptr<const SourceFile> text;  // Of a graph file that was read already, as a pipe can be once.
   GraphOptions graph;
   std::vector<std::filesystem::path> weights;  // Instead of the graph's own.
   std::optional<uint64_t> seed;                // By default 0, or what a plan was built with.

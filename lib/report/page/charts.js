@@ -3,7 +3,7 @@
    element, byId */
 /* exported setUpCharts */
 
-const MARGIN = {left: 64, right: 10, top: 18, bottom: 22};
+const MARGIN = {left: 64, right: 18, top: 18, bottom: 22};
 const WHOLE_VIEW = {
   steps: [0, Math.max(1, report.steps.length)],
   bytes: [0, Math.max(1, report.memory.arena_bytes)],
@@ -136,13 +136,21 @@ function paintLiveMemory(plot, {x, y}) {
   const peakOnLeft = peak < MARGIN.left + plot.width / 2;
   plot.dashedLine(y(bound), "muted");
   plot.label("▼", peak, y(bound) - 7, "center", "text");
-  plot.label(`peak and lower bound, ${formatBytes(bound)}`, peak + (peakOnLeft ? 9 : -9), y(bound) - 8,
+  const caption = `${plot.width > 400 ? "peak and lower bound" : "peak"}, ${formatBytes(bound)}`;
+  const clearance = Math.max(9, (x(1) - x(0)) / 2 + 5);
+  plot.label(caption, peak + (peakOnLeft ? clearance : -clearance), y(bound) - 8,
     peakOnLeft ? "left" : "right", "text");
   const budget = budgetInSight();
   if (budget === 0) return;
   plot.dashedLine(y(budget), "alarm");
   plot.label(`budget leaves ${formatBytes(budget)}`, MARGIN.left + (peakOnLeft ? plot.width - 2 : 2),
     y(budget) - 8, peakOnLeft ? "right" : "left", "alarm");
+}
+
+// At least one pixel, so that thin buffers do not fade, and with a gap where there is room for one.
+function wholePixels(start, length) {
+  const pixels = Math.round(start + length) - Math.round(start);
+  return [Math.round(start), Math.max(1, pixels > 2 ? pixels - 1 : pixels)];
 }
 
 function paintArena(plot, {x, y}) {
@@ -157,8 +165,8 @@ function paintArena(plot, {x, y}) {
     const height = Math.min(bottom, y(buffer.offset)) - top;
     if (width <= 0 || height <= 0) continue;
     context.fillStyle = fills[buffer.kind];
-    context.fillRect(left, top, width > 3 ? width - 1 : Math.max(width, 0.5),
-      height > 3 ? height - 1 : height * 0.8);
+    const [[pixelX, across], [pixelY, down]] = [wholePixels(left, width), wholePixels(top, height)];
+    context.fillRect(pixelX, pixelY, across, down);
     if (buffer.tensor === state.tensor) chosen.push([left, top, width, height]);
     if (width < 30 || height < 13) continue;
     const name = printable(buffer.name);

@@ -90,7 +90,7 @@ function drawScopes() {
   const level = (members, prefix) =>
     batched(members.sort((a, b) => bytesOf(b) - bytesOf(a)), (scope) => branch(scope, prefix));
 
-  // Children are made when their parent first opens.
+  // Children are made when their parent first opens. Those that hold most of the memory start open.
   function branch(scope, prefix) {
     let name = prefix + scope.name;
     let {children} = scope;
@@ -101,7 +101,7 @@ function drawScopes() {
       [bar("weight", scope.resident_bytes / largest), bar("arena", scope.peak_bytes / largest)],
       formatBytes(scope.resident_bytes), formatBytes(scope.peak_bytes), formatTime(scope.estimated_ms));
     if (children.length === 0) return line;
-    const details = element("details", {}, line);
+    const details = element("details", {open: bytesOf(scope) > largest / 2 && children.length < 20}, line);
     details.addEventListener("toggle", () => details.append(...level(children, name)), {once: true});
     return details;
   }
