@@ -161,7 +161,8 @@ class CpuSession : public Session {
     const Step& step = *static_cast<const Step*>(context);
     CpuSession& session = *step.session;
     auto& counters = session.counters_[thread].at_depth;
-    if (thread != 0) std::copy_n(session.counters_[0].at_depth.begin(), step.depth, counters.begin());
+    if (thread != 0 && step.width > 1)
+      std::copy_n(session.counters_[0].at_depth.begin(), step.depth, counters.begin());
     const int64_t chunk = std::max<int64_t>(step.loop.chunk, 1);
     for (int64_t iteration = task * chunk; iteration < std::min((task + 1) * chunk, step.loop.count);
          ++iteration) {
