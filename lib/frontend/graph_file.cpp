@@ -84,6 +84,20 @@ void freeze_matching(Graph& graph, const std::string& pattern, const Location& l
         location);
 }
 
+// The file's own settings are excused when an option has chosen another optimiser or schedule.
+void check_settings_are_used(const JsonDocument& document, const GraphOptions& options,
+                             const TrainConfig& config) {
+  const TrainConfig written = read_train_config(document);
+  for (const TrainKey& key : train_keys()) {
+    const std::string name(key.name);
+    const std::string reason = why_unused(config, name);
+    if (reason.empty()) continue;
+    if (options.train.contains(name)) throw Error(reason, {}, ExitStatus::BadUsage);
+    const TextPosition position = setting_position(document, options, name);
+    if (position.line > 0 && !why_unused(written, name).empty()) document.fail_at(position, reason);
+  }
+}
+
 void add_objective(const JsonDocument& document, const GraphOptions& options, TrainConfig config,
                    Elaborator& elaborator) {
   Graph& graph = elaborator.builder().graph();
@@ -105,6 +119,8 @@ void add_objective(const JsonDocument& document, const GraphOptions& options, Tr
     report(metric, elaborator.named(metric, setting_position(document, options, "metrics")), "metrics");
   }
   if (options.purpose != Purpose::Training) return;
+
+  check_settings_are_used(document, options, config);
 
   for (const std::string& pattern : config.freeze) freeze_matching(graph, pattern, locate("freeze"));
   LrSchedule& schedule = config.settings.schedule;

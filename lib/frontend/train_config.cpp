@@ -53,7 +53,36 @@ void read_key(C config, std::string_view name, D document, J json) {
   key->read(config, document, json);
 }
 
+// For each key that only some optimisers or schedules read: the key that chooses, and those choices.
+const std::map<std::string_view, std::vector<std::string_view>>& keys_of_some() {
+  static const std::map<std::string_view, std::vector<std::string_view>> kKeys = {
+      {"betas", {"optimizer", "adam", "adamw"}},
+      {"eps", {"optimizer", "adam", "adamw", "rmsprop", "adagrad"}},
+      {"momentum", {"optimizer", "sgd", "rmsprop"}},
+      {"dampening", {"optimizer", "sgd"}},
+      {"nesterov", {"optimizer", "sgd"}},
+      {"alpha", {"optimizer", "rmsprop"}},
+      {"centered", {"optimizer", "rmsprop"}},
+      {"min_lr", {"schedule", "linear", "cosine"}},
+      {"total_steps", {"schedule", "linear", "cosine"}},
+      {"step_size", {"schedule", "step"}},
+      {"gamma", {"schedule", "step", "exponential"}}};
+  return kKeys;
+}
+
 }  // namespace
+
+std::string why_unused(const TrainConfig& config, std::string_view key) {
+  const auto found = keys_of_some().find(key);
+  if (found == keys_of_some().end()) return "";
+  const std::string_view chooser = found->second.front();
+  const std::span choices = std::span(found->second).subspan(1);
+  const std::string_view chosen =
+      chooser == "optimizer" ? Optimizer::kNames[static_cast<size_t>(config.settings.optimizer.kind)]
+                             : LrSchedule::kNames[static_cast<size_t>(config.settings.schedule.kind)];
+  if (std::ranges::count(choices, chosen) > 0) return "";
+  return cat("'", key, "' is for ", join(choices, " or "), ", and the ", chooser, " is ", chosen);
+}
 
 const std::vector<TrainKey>& train_keys() {
   static const std::vector<TrainKey> kKeys = {

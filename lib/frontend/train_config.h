@@ -36,6 +36,9 @@ using TrainOverrides = std::map<std::string, std::string>;
 // Fails, with no location, on a value that is wrong for its key.
 void apply_overrides(TrainConfig& config, const TrainOverrides& overrides);
 
+// Why the key has no effect, as "momentum" has none on Adam. Empty if it has one.
+std::string why_unused(const TrainConfig& config, std::string_view key);
+
 TrainConfig read_train_config(const JsonDocument& document);
 
 }  // namespace toposc

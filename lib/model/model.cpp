@@ -66,6 +66,9 @@ Model Model::variant(GraphOptions graph, CompileOptions compile) const {
 
 Model Model::with_batch(const std::set<std::string>& inputs, int64_t rows) {
   GraphOptions graph = options_.graph;
+  if (source_->is_imported) {
+    if (std::optional<Model> reimported = reimported_with_batch(*inputs.begin(), rows)) return *reimported;
+  }
   const std::string spelling = file().batch_spelling(*inputs.begin());
   const auto is_spelled_alike = [&](const std::string& input) {
     return file().batch_spelling(input) == spelling;
@@ -77,6 +80,25 @@ Model Model::with_batch(const std::set<std::string>& inputs, int64_t rows) {
     graph.rebatch = {inputs, rows, built_graph().reshaped};
   }
   return variant(std::move(graph));
+}
+
+// An imported graph has only numbers for sizes, so the batch is whichever of the dims given moves the input.
+std::optional<Model> Model::reimported_with_batch(const std::string& input, int64_t rows) {
+  const auto rows_in = [&](Model& model) {
+    return model.graph().type_of(model.graph().variables[model.index_of(input)].node).shape[0];
+  };
+  for (const auto& [name, size] : options_.graph.dims) {
+    if (size != rows_in(*this)) continue;
+    GraphOptions graph = options_.graph;
+    graph.dims[name] = rows;
+    if (Model other = variant(std::move(graph)); rows_in(other) == rows) return other;
+  }
+  return std::nullopt;
+}
+
+int Model::index_of(const std::string& variable) {
+  built_graph();
+  return variable_index_.at(variable);
 }
 
 const GraphFile& Model::file() const {
@@ -148,8 +170,7 @@ std::vector<Port> Model::inputs() {
 
 std::optional<Tensor> Model::default_input(const std::string& name) {
   if (is_built_) return source_->find_variable(name);
-  built_graph();
-  return value_of(variable_index_.at(name));
+  return value_of(index_of(name));
 }
 
 std::vector<std::string> Model::check_weights(const TensorMap& given) {
@@ -190,8 +211,7 @@ void Model::write_state(Session& session, const TensorMap& given) {
     } else if (found == given.end() && stored.contains(port.name)) {
       session.write(index, stored.at(port.name)->load());
     } else {
-      built_graph();
-      session.write(index, values(given)(variable_index_.at(port.name)));
+      session.write(index, values(given)(index_of(port.name)));
     }
   }
 }

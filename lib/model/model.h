@@ -49,7 +49,9 @@ class Model {
 
   Model() = default;
   void load_source();
+  std::optional<Model> reimported_with_batch(const std::string& input, int64_t rows);
   const BuiltGraph& built_graph();
+  int index_of(const std::string& variable);
   const Weights& weights() const;
   const std::vector<KernelCode>& code();
 

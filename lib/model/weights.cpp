@@ -24,6 +24,9 @@ std::optional<Tensor> Weights::value_of(const Graph& graph, int variable, uint64
   const Tensor tensor = stored->load();
   const std::string subject = cat("the weight '", declared.name, "' in ", stored->file_name);
   if (tensor.shape() != type.shape) {
+    // Carried state, such as a cache, may be sized by a batch or a context that the weights do not depend on.
+    if (declared.role == Role::State && declared.next != kNoNode && declared.initial)
+      return declared.initial(seed);
     throw Error(cat(subject, ": expected ", type, ", found ", tensor.type()),
                 graph.origin_of(declared.node).location);
   }

@@ -39,7 +39,7 @@ Model validation_variant(const Model& model) {
 
 class Validator {
  public:
-  // Inputs that are the same at every step of training need not be given again.
+  // Inputs that stay the same beside the training data need not be given again.
   Validator(const Model& trained, const Dataset& training, const std::vector<std::string>& inputs)
       : model_(validation_variant(trained)),
         dataset_(model_, with_defaults(load_inputs(model_, inputs), training)),
@@ -59,7 +59,7 @@ class Validator {
 
  private:
   static TensorMap with_defaults(TensorMap given, const Dataset& training) {
-    given.insert(training.given().begin(), training.given().end());
+    if (!training.columns().empty()) given.insert(training.given().begin(), training.given().end());
     return given;
   }
 
@@ -88,7 +88,7 @@ class Trainer {
     StepLog log(job_.log, step_);
     ProgressBar bar(step_, total_steps_);
     std::optional<Interruption> interruption(std::in_place);
-    for (double next_redraw = 0; step_ < total_steps_ && !Interruption::is_pending();) {
+    for (double next_redraw = 0; step_ < total_steps_ && !is_interrupted_;) {
       if (!advance(log, bar)) {
         log.flush();
         bar.clear();
@@ -159,7 +159,8 @@ class Trainer {
     }
     ++step_;
     means_.add(latest_.values, std::ssize(rows));
-    const bool is_last = step_ == total_steps_ || Interruption::is_pending();
+    is_interrupted_ = Interruption::is_pending();
+    const bool is_last = step_ == total_steps_ || is_interrupted_;
     const bool is_finite = std::isfinite(latest_.values[0]);
     Figures validation;
     if (is_finite && (step_ % period_ == 0 || step_ == total_steps_)) validation = end_period(bar);
@@ -275,6 +276,7 @@ class Trainer {
 
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   int64_t step_ = 0;
+  bool is_interrupted_ = false;
   bool has_checkpoint_ = false;
   double next_checkpoint_ = kSecondsBetweenCheckpoints;
   Figures latest_;

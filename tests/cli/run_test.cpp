@@ -85,9 +85,9 @@ TEST_CASE_FIXTURE(Affine, "bad usage has status 2") {
 
 TEST_CASE_FIXTURE(Affine, "gradients are checked against finite differences") {
   CHECK_CONTAINS(succeed("run affine.json --input x=x.npy --check-gradients"), "ok      d y / d fc.weight");
-  write("cut.json", R"({"toposc": 1, "inputs": {"x": {"value": 3}}, "outputs": ["y"],
-    "nodes": {"y": {"op": "mul", "in": ["x", {"op": "detach", "in": ["x"]}]}}})");
-  CHECK_CONTAINS(refuse("run cut.json --check-gradients", 4), "d y / d x");
+  write("kink.json", R"({"toposc": 1, "inputs": {"x": {"value": 0}}, "outputs": ["y"],
+    "nodes": {"y": {"op": "relu", "in": ["x"]}}})");
+  CHECK_CONTAINS(refuse("run kink.json --check-gradients", 4), "d y / d x");
 }
 
 TEST_CASE_FIXTURE(Affine, "a built plan stands alone, and can be rebuilt from itself") {

@@ -86,6 +86,8 @@ TEST_CASE_FIXTURE(Training, "options override the file, and frozen parameters st
   CHECK(load("after.npz").at("body.weight") == load("before.npz").at("body.weight"));
   CHECK(load("after.npz").at("head.weight") != load("before.npz").at("head.weight"));
   CHECK_CONTAINS(read("log.html"), "<svg");
+  CHECK_CONTAINS(refuse("train noisy.json --input data.npz --momentum 0.9", 2),
+                 "is for sgd or rmsprop, and the optimizer is adamw");
   CHECK_CONTAINS(refuse("train noisy.json --input data.npz --freeze tail"), "no parameter matches 'tail'");
 }
 

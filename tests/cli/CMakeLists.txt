@@ -1,0 +1,4 @@
+if(TOPOSC_LLVM)
+  toposc_test(cli toposc_io)
+  add_dependencies(test-cli toposc)
+endif()
