@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/shape.h"
+#include "base/text.h"
 #include "kernels/cpu_nest.h"
 
 namespace toposc::kernels {
@@ -80,6 +81,22 @@ loop::Function generate_cpu(expr::Kernel kernel, const CpuTarget& target) {
     });
   }
   return std::move(builder).finish();
+}
+
+std::string describe_cpu_schedule(expr::Kernel kernel, const CpuTarget& target) {
+  const std::vector<CpuSchedule> schedules = schedule_variants(kernel, target);
+  std::ostringstream out;
+  for (size_t i = 0; i < schedules.size(); ++i) {
+    const expr::Nest& nest = kernel.variants[i].nest;
+    const RegisterTile& tile = schedules[i].tile;
+    for (int axis = 0; axis < nest.rank(); ++axis) {
+      out << (nest.axes[axis].kind == expr::Axis::Kind::Reduced ? "sum:" : "") << nest.axes[axis].extent
+          << "=" << schedules[i].blocks_along(nest, axis) << "x" << schedules[i].block[axis] << "x"
+          << tile.unroll[axis] << (axis == tile.vector_axis ? cat("v", tile.lanes, " ") : " ");
+    }
+    out << (tile.packed ? "packed\n" : "\n");
+  }
+  return std::move(out).str();
 }
 
 int64_t cpu_reduction_pieces(int64_t outputs, int64_t length, bool is_contraction, int threads) {

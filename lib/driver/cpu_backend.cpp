@@ -23,6 +23,7 @@ Backend cpu_backend(const CompileOptions& options) {
         [target, compiler = cpu::Compiler(*target, use_cache)](const expr::Kernel& kernel, const Dump& dump) {
           const loop::Function function = kernels::generate_cpu(kernel, *target);
           if (!dump) return compiler.compile(function);
+          dump("schedule", kernels::describe_cpu_schedule(kernel, *target));
           dump("loop", to_string(function));
           std::string listing;
           KernelCode code = compiler.compile(function, &listing);

@@ -16,6 +16,19 @@ void dump_program(const CompileOptions& options, const char* name, const tensor:
   if (!options.dump_folder.empty()) write_dump(options, name, to_string(program));
 }
 
+// Which of the dumped kernels each launch runs.
+std::string launch_listing(const Plan& plan) {
+  std::ostringstream out;
+  auto loop = plan.loops.begin();
+  for (int i = 0; i < plan.launches.size(); ++i) {
+    for (; loop != plan.loops.end() && loop->first == i; ++loop)
+      out << "repeat " << loop->count << " on " << loop->workers << " to launch " << loop->last << '\n';
+    out << "launch " << i << " kernel " << plan.launches[i].kernel << " tasks " << plan.launches[i].tasks
+        << '\n';
+  }
+  return std::move(out).str();
+}
+
 }  // namespace
 
 tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
@@ -40,6 +53,7 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   auto sources = std::make_shared<KernelSources>();
   Plan plan = build_plan(program, settings, sources->kernels);
   verify(plan);
+  if (!options.dump_folder.empty()) write_dump(options, "4-launches.txt", launch_listing(plan));
   return {std::move(plan), std::move(sources)};
 }
 
