@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "report/format.h"
 #include "report/render.h"
@@ -48,13 +49,18 @@ class DotWriter {
  public:
   explicit DotWriter(const Report& report)
       : report_(report), colours_(colours_of(report)), block_of_(report.nodes.size(), kNone) {
-    for (int i = 0; i < std::ssize(report.blocks); ++i) {
-      if (report.blocks[i].kind != Buffer::Kind::Scratch) block_of_[report.blocks[i].node] = i;
-    }
+    // A node may be stored several times over. Its home is outside the arena if it has one there, else its
+    // last.
+    const auto consider = [&](int node, int block) {
+      if (block == kNone || report.blocks[block].is_flag) return;
+      if (block_of_[node] == kNone || report.blocks[block_of_[node]].space == Space::Arena)
+        block_of_[node] = block;
+    };
     for (const Step& step : report.steps) {
-      for (const Step::Value& value : step.values) {
-        if (value.block != kNone) block_of_[value.node] = value.block;
+      for (const Step::Input& input : step.inputs) {
+        if (input.producer == kNone) consider(input.node, input.block);
       }
+      for (const Step::Value& value : step.values) consider(value.node, value.block);
     }
   }
 
@@ -63,39 +69,60 @@ class DotWriter {
             "  graph [fontname=Helvetica, fontsize=10, labeljust=l, color=\"#888888\", style=rounded];\n"
             "  node [shape=record, style=filled, fontname=Helvetica, fontsize=10];\n"
             "  edge [color=\"#666666\", arrowsize=0.7];\n";
+    // Without newrank, clusters are ranked apart, which makes flat edges that Graphviz cannot draw to
+    // records.
+    out_ << "  newrank=true;\n";
     if (view == DotView::Written) {
       write_as_written();
     } else {
       write_as_compiled();
     }
-    out_ << edges_.str() << "}\n";
+    write_edges();
+    out_ << "}\n";
     return std::move(out_).str();
   }
 
  private:
+  struct Record {
+    int position = 0;
+    int node = 0;
+    bool has_edge = false;
+  };
+  // One that loops back is laid out as a forward edge, which keeps the graph free of cycles.
+  struct Edge {
+    std::string from;
+    std::string to;
+    bool loops_back = false;
+  };
+
   static std::string written_id(int node) { return cat("n", node); }
-  static std::string compiled_id(int step, int node) {
-    return step == kNone ? written_id(node) : cat("s", step, "_n", node);
+  static std::string compiled_id(int step, int node) { return cat("s", step, "_n", node); }
+  static std::string source_id(const Step::Input& input) {
+    return input.producer == kNone ? cat("b", input.block) : compiled_id(input.producer, input.node);
   }
 
   void write_as_written() {
     for (int index = 0; index < std::ssize(report_.nodes); ++index) {
       const Node& node = report_.nodes[index];
-      if (!node.type) continue;
-      write_record(written_id(index), {index, block_of_[index]});
-      for (const int input : node.inputs) write_edge(written_id(input), written_id(index));
-      if (node.next != kNone) write_edge(written_id(node.next), written_id(index), true);
+      if (!node.in_graph) continue;
+      write_record(written_id(index), {index, block_of_[index]}, node.type ? cat(*node.type) : "",
+                   node.output);
+      for (const int input : node.inputs) add_edge(written_id(input), written_id(index));
+    }
+    for (int index = 0; index < std::ssize(report_.nodes); ++index) {
+      if (report_.nodes[index].next != kNone)
+        add_loop(written_id(report_.nodes[index].next), written_id(index));
     }
   }
 
   void write_as_compiled() {
-    std::vector<bool> drawn(report_.nodes.size());
+    std::vector<bool> drawn(report_.blocks.size());
     for (int index = 0; index < std::ssize(report_.steps); ++index) {
       write_cluster(index);
       for (const Step::Input& input : report_.steps[index].inputs) {
-        if (input.producer != kNone || drawn[input.node]) continue;
-        drawn[input.node] = true;
-        write_record(written_id(input.node), {input.node, input.block});
+        if (input.producer != kNone || drawn[input.block]) continue;
+        drawn[input.block] = true;
+        write_compiled_record(source_id(input), {input.node, input.block});
         write_loop_back(input);
       }
     }
@@ -106,8 +133,7 @@ class DotWriter {
     const std::vector<int>& writers = report_.blocks[input.block].writers;
     if (writers.empty()) return;
     for (const Step::Value& value : report_.steps[writers.back()].values) {
-      if (value.block == input.block)
-        write_edge(compiled_id(writers.back(), value.node), written_id(input.node), true);
+      if (value.block == input.block) add_loop(compiled_id(writers.back(), value.node), source_id(input));
     }
   }
 
@@ -119,37 +145,43 @@ class DotWriter {
     std::map<int, Step::Value> members;
     for (const Step::Value& value : step.values) members.emplace(value.node, value);
     std::unordered_map<int, int> reader_of;
-    for (const auto& [node, value] : members) {
-      write_record(compiled_id(index, node), value);
-      for (const int input : report_.nodes[node].inputs) {
-        reader_of.emplace(input, node);
-        if (members.contains(input)) write_edge(compiled_id(index, input), compiled_id(index, node));
+    for (const auto& [id, value] : members) {
+      const Node& node = report_.nodes[id];
+      write_compiled_record(compiled_id(index, id), value);
+      if (members.contains(node.next)) add_edge(compiled_id(index, node.next), compiled_id(index, id));
+      for (const int input : node.inputs) {
+        reader_of.emplace(input, id);
+        if (members.contains(input) && !report_.nodes[input].role)
+          add_edge(compiled_id(index, input), compiled_id(index, id));
       }
     }
     out_ << "  }\n";
     for (const Step::Input& input : step.inputs) {
       const auto reader = reader_of.find(input.node);
-      write_edge(compiled_id(input.producer, input.node),
-                 compiled_id(index, reader != reader_of.end() ? reader->second : members.begin()->first));
+      add_edge(source_id(input), compiled_id(index, reader != reader_of.end() ? reader->second : step.node));
     }
   }
 
-  void write_record(const std::string& id, const Step::Value& value) {
+  void write_compiled_record(const std::string& id, const Step::Value& value) {
+    write_record(id, value, type_of(report_, value),
+                 value.block != kNone && report_.blocks[value.block].space == Space::Output);
+  }
+
+  void write_record(const std::string& id, const Step::Value& value, const std::string& type, bool output) {
     constexpr std::array kRoleNames = {"input", "parameter", "state"};
     constexpr std::array kRoleColours = {"#1a7f37", "#0b5cad", "#8250df"};
     const Node& node = report_.nodes[value.node];
+    records_.emplace(id, Record{static_cast<int>(records_.size()), value.node});
     std::vector<std::string> operands;
     for (const int input : node.inputs) operands.push_back(cat("#", input));
     for (const Scalar number : node.numbers) operands.push_back(cat(number));
-    const std::string type = node.type ? cat(*node.type) : type_of(report_, value);
     out_ << "  " << id << " [label=\"{{#" << value.node << "|" << record_text(node.label) << "}|{"
-         << record_text(node.role ? kRoleNames[static_cast<size_t>(*node.role)] : node.op) << "|"
-         << record_text(node.value ? cat(type, " = ", *node.value) : type) << "}|{"
-         << (operands.empty() ? "" : record_text("in " + join(operands)) + "|")
-         << counted(node.consumers, "consumer") << "}|" << (node.output ? "output, " : "")
-         << place_of(value.block) << "}\", fillcolor=\""
+         << record_text(node.role ? kRoleNames[static_cast<size_t>(*node.role)] : node.op)
+         << (type.empty() ? "" : "|") << record_text(node.value ? cat(type, " = ", *node.value) : type)
+         << "}|{" << (operands.empty() ? "" : record_text("in " + join(operands)) + "|")
+         << counted(node.consumers, "consumer") << "}|" << place_of(value.block) << "}\", fillcolor=\""
          << (value.block == kNone ? "white" : colours_[value.block]) << "\"";
-    if (node.role || node.output) {
+    if (node.role || output) {
       out_ << ", penwidth=2.5, color=\""
            << (node.role ? kRoleColours[static_cast<size_t>(*node.role)] : "#cf222e") << "\"";
     }
@@ -163,16 +195,33 @@ class DotWriter {
                format_bytes(block.bytes));
   }
 
-  // Edges follow all clusters, since naming a node inside one would pull it in.
-  void write_edge(const std::string& from, const std::string& to, bool loops_back = false) {
-    edges_ << "  " << from << " -> " << to << (loops_back ? " [style=dashed, constraint=false];\n" : ";\n");
+  void add_edge(const std::string& from, const std::string& to) { edges_.push_back({from, to}); }
+  void add_loop(const std::string& from, const std::string& to) { edges_.push_back({to, from, true}); }
+
+  // Graphviz takes minutes over many long edges, so in a large graph each starts from a tag with its source's
+  // id instead. Edges follow all clusters, since naming a node inside one would pull it in.
+  void write_edges() {
+    constexpr size_t kLargeGraph = 200;
+    constexpr int kLongEdge = 60;
+    const bool is_large = records_.size() > kLargeGraph;
+    if (is_large) out_ << "  graph [nslimit=1, mclimit=0.1, splines=line];\n";
+    for (size_t i = 0; i < edges_.size(); ++i) {
+      const Edge& edge = edges_[i];
+      Record& from = records_.at(edge.from);
+      const bool is_long = records_.at(edge.to).position - from.position > kLongEdge;
+      const bool is_tagged = std::exchange(from.has_edge, true) && is_large && is_long;
+      if (is_tagged) out_ << "  t" << i << " [shape=plain, style=solid, label=\"#" << from.node << "\"];\n";
+      out_ << "  " << (is_tagged ? cat("t", i) : edge.from) << " -> " << edge.to
+           << (edge.loops_back ? " [dir=back, style=dashed];\n" : ";\n");
+    }
   }
 
   const Report& report_;
   std::vector<std::string_view> colours_;
   std::vector<int> block_of_;
   std::ostringstream out_;
-  std::ostringstream edges_;
+  std::unordered_map<std::string, Record> records_;
+  std::vector<Edge> edges_;
 };
 
 }  // namespace

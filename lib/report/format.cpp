@@ -117,6 +117,7 @@ std::vector<Headline> headlines_of(const Report& report) {
 std::string fate_of(const Report& report, const Step& step, const Step::Value& value) {
   if (value.block == kNone) return "fused";
   const Block& block = report.blocks[value.block];
+  if (block.is_flag) return "checked";
   return cat(step.recomputed ? "recomputed, " : "", value.in_place ? "in place, " : "",
              block.space == Space::Arena ? cat("freed after step ", block.last)
                                          : cat("kept as ", kSpaceNames[static_cast<size_t>(block.space)]));

@@ -102,6 +102,7 @@ std::string step_json(const Report& report, const Step& step) {
   Fields fields;
   fields.raw("nodes", inline_list(each(step.values, label)))
       .integer("live_bytes", step.live_bytes)
+      .string("name", report.label_of(step))
       .raw("values", inline_list(each(step.values, describe_value)))
       .raw("inputs", inline_list(each(step.inputs, describe_input)))
       .flag("recomputed", step.recomputed)

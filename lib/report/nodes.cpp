@@ -60,7 +60,7 @@ class Gatherer {
     for (NodeId id = 0; id < std::ssize(live); ++id) {
       if (!live[id]) continue;
       const int index = owner(id);
-      nodes_[index].type = graph_.type_of(id);
+      nodes_[index].in_graph = true;
     }
     link(live);
     std::vector<int> of_plan;
@@ -68,7 +68,7 @@ class Gatherer {
     for (const Provenance& node : plan.nodes) of_plan.push_back(node_of(node));
     describe_named_values();
     add_excerpts();
-    return {std::move(nodes_), std::move(of_plan)};
+    return {std::move(nodes_), std::move(of_plan), std::move(of_variable_)};
   }
 
  private:
@@ -95,7 +95,20 @@ class Gatherer {
     return add({origin.name, node.name, node.op}, {origin.location.file, node.line, node.column});
   }
 
-  int owner(NodeId id) { return node_of(graph_.nodes[id].origin); }
+  // A variable has a node to itself even if it was made on another's behalf, as an optimiser's state is.
+  int owner(NodeId id) {
+    const auto* source = graph_.nodes[id].as<primitive::Source>();
+    if (source == nullptr) return node_of(graph_.nodes[id].origin);
+    const std::string& name = graph_.variables[source->variable].name;
+    const Origin& origin = graph_.origin_of(id);
+    const auto [entry, added] = of_variable_.try_emplace(name);
+    if (added) {
+      entry->second = origin.node == id
+                          ? node_of(graph_.nodes[id].origin)
+                          : add({name, name, "state", "", "", graph_.type_of(id)}, origin.location);
+    }
+    return entry->second;
+  }
 
   void link(const std::vector<bool>& live) {
     // A named op's operands come first, so that they keep the order in which they were written.
@@ -150,6 +163,7 @@ class Gatherer {
 
   const Graph& graph_;
   std::vector<int> of_origin_;
+  std::map<std::string, int> of_variable_;
   std::vector<Node> nodes_;
   std::vector<std::tuple<const SourceFile*, int, int, int>> places_;  // With line, column and node.
 };

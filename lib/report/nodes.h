@@ -7,6 +7,7 @@ namespace toposc::report {
 struct NamedNodes {
   std::vector<Node> nodes;
   std::vector<int> of_plan;  // Where each of Plan::nodes is among them.
+  std::map<std::string, int> of_variable;
 };
 
 // Gathers the primitives that a step needs into the nodes that the user wrote, and adds those that only the

@@ -1,6 +1,7 @@
 #include "report/report.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "report/nodes.h"
@@ -34,6 +35,13 @@ class StepReader {
     }
     step.values.insert(step.values.end(), stored.begin(), stored.end());
     ensure(!step.values.empty(), "a launch computes something");
+    step.node = launch.nodes.empty() ? step.values.back().node : of_plan_[launch.nodes.back()];
+    int64_t largest = 0;
+    for (const Step::Value& value : stored) {
+      const int64_t bytes = report_.blocks[value.block].bytes;
+      if (bytes >= largest && !report_.nodes[value.node].role)
+        std::tie(largest, step.node) = std::tie(bytes, value.node);
+    }
     return step;
   }
 
@@ -44,7 +52,7 @@ class StepReader {
 
   void note_read(Step& step, int buffer, int index) {
     Block& block = report_.blocks[buffer];
-    if (block.kind == Buffer::Kind::Scratch || ends_with(block.readers, index)) return;
+    if (block.kind == Buffer::Kind::Scratch || block.is_flag || ends_with(block.readers, index)) return;
     block.readers.push_back(index);
     step.inputs.push_back({held_[buffer], buffer, block.writers.empty() ? kNone : block.writers.back()});
   }
@@ -54,7 +62,8 @@ class StepReader {
     if (ends_with(block.writers, index)) return;
     block.writers.push_back(index);
     if (block.kind == Buffer::Kind::Scratch) return;
-    const int node = held_[argument.buffer] = of_plan_[argument.node];
+    const int node = held_[argument.buffer] =
+        block.space == Space::State ? block.node : of_plan_[argument.node];
     stored_by_[node] = index;
     stored.push_back({node, argument.buffer, ends_with(block.readers, index)});
   }
@@ -64,6 +73,19 @@ class StepReader {
   std::vector<int> held_;
   std::vector<int> stored_by_;  // The last step that listed each node.
 };
+
+void add_blocks(Report& report, const Plan& plan, const NamedNodes& named) {
+  for (const Buffer& buffer : plan.buffers) {
+    report.blocks.push_back({buffer});
+    report.blocks.back().node = named.of_plan[buffer.node];
+  }
+  for (const auto& [port, buffer] : plan.ports) {
+    const auto variable = named.of_variable.find(port.name);
+    if (port.kind == Port::Kind::State && variable != named.of_variable.end())
+      report.blocks[buffer].node = variable->second;
+  }
+  for (const Fault& fault : plan.faults) report.blocks[fault.buffer].is_flag = true;
+}
 
 void add_steps(Report& report, const Plan& plan, const std::vector<int>& of_plan) {
   StepReader reader(report, of_plan);
@@ -113,7 +135,7 @@ class ScopeTree {
 void add_scopes(Report& report) {
   ScopeTree tree(report.scopes);
   for (const Step& step : report.steps) {
-    tree.add(report.nodes[step.result().node].name, {.estimated_seconds = step.estimated_seconds});
+    tree.add(report.nodes[step.node].name, {.estimated_seconds = step.estimated_seconds});
   }
   for (const Block& block : report.blocks) {
     const std::string& name = report.nodes[block.node].name;
@@ -150,12 +172,9 @@ Report make_report(const Plan& plan, const Graph& graph, std::span<const double>
                 .estimated_seconds = plan.estimated_seconds(),
                 .unconstrained_seconds = plan.unconstrained_seconds,
                 .concessions = plan.concessions,
-                .nodes = std::move(named.nodes),
                 .loops = plan.loops};
-  for (const Buffer& buffer : plan.buffers) {
-    report.blocks.push_back({buffer});
-    report.blocks.back().node = named.of_plan[buffer.node];
-  }
+  report.nodes = std::move(named.nodes);
+  add_blocks(report, plan, named);
   add_steps(report, plan, named.of_plan);
   for (size_t i = 0; i < measured.size(); ++i) report.steps.at(i).measured_seconds = measured[i];
   add_scopes(report);

@@ -32,9 +32,9 @@ struct Node {
   std::string name;
   std::string label;  // The name, or "grad:name" or "update:name".
   std::string op;
-  std::string source;   // "model.json:14:22", or empty.
-  std::string excerpt;  // The text there.
-  std::optional<Type> type;
+  std::string source;           // "model.json:14:22", or empty.
+  std::string excerpt;          // The text there.
+  std::optional<Type> type;     // A gradient or an update is several values, and has none.
   std::optional<Role> role;     // Of a variable.
   std::optional<Scalar> value;  // Of a scalar constant.
   std::vector<Scalar> numbers;  // Operands that were written as bare numbers.
@@ -42,12 +42,14 @@ struct Node {
   int next = kNone;             // A variable's value in the following step.
   int consumers = 0;
   bool output = false;
+  bool in_graph = false;  // Not so for a node in a scan's body.
 };
 
 // One of the plan's buffers, in any space.
 struct Block : Buffer {
   std::vector<int> writers;  // Steps, ascending.
   std::vector<int> readers;
+  bool is_flag = false;  // Set when a check fails.
 
   int64_t all_bytes() const { return bytes * copies; }
   bool live_at(int step) const { return space == Space::Arena && first <= step && step <= last; }
@@ -64,6 +66,7 @@ struct Step {
     int block = 0;
     int producer = kNone;  // The last step before this one that wrote it.
   };
+  int node = 0;               // By which it is known: its largest result.
   std::vector<Value> values;  // The fused ones first.
   std::vector<Input> inputs;
   bool recomputed = false;
@@ -74,9 +77,6 @@ struct Step {
   int64_t bytes_moved = 0;
   double estimated_seconds = 0;
   std::optional<double> measured_seconds;
-
-  // The last value that it stores, by which it is known.
-  const Value& result() const { return values.back(); }
 };
 
 // All nodes whose names share a prefix, such as a function call's. Listed parents first.
@@ -123,7 +123,7 @@ struct Report {
   std::vector<CurvePoint> curve;
 
   int64_t arena_bytes() const { return space_bytes[static_cast<size_t>(Space::Arena)]; }
-  const std::string& label_of(const Step& step) const { return nodes[step.result().node].label; }
+  const std::string& label_of(const Step& step) const { return nodes[step.node].label; }
   // The blocks of the arena that are live at the peak, largest first; with `everywhere`, all others too.
   std::vector<int> largest_at_peak(bool everywhere) const;
 };

@@ -88,11 +88,11 @@ TEST_CASE("DOT shows records, shared memory, clusters and state that loops back"
       shows(written,
             R"({{#4|net.b}|{add|f32[8,\ 8]}|{in\ #3,\ 2|1 consumer}|arena+0, 256 B}", fillcolor="#c6dbf7")"));
   CHECK(shows(written, R"({in\ #4|1 consumer}|arena+0, 256 B}", fillcolor="#c6dbf7")"));
-  CHECK(shows(written, "n6 -> n2 [style=dashed"));
+  CHECK(shows(written, "n2 -> n6 [dir=back, style=dashed]"));
   const std::string compiled = dot(report, DotView::Compiled);
   CAPTURE(compiled);
   for (const char* part :
-       {"label=\"step 1, 4 times\"", "s0_n3 -> s0_n4;", "n1 -> s0_n3;", "s3_n6 -> n2 [style=dashed"}) {
+       {"label=\"step 1, 4 times\"", "s0_n3 -> s0_n4;", "b1 -> s0_n3;", "b2 -> s3_n2 [dir=back"}) {
     CHECK_MESSAGE(shows(compiled, part), std::string(part));
   }
 }

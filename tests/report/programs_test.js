@@ -39,7 +39,7 @@ function graphWithOddNames() {
 }
 
 function drawnTexts(dot) {
-  const drawing = JSON.parse(execFileSync("dot", ["-Tjson"], {input: dot, maxBuffer: 1 << 28}));
+  const drawing = JSON.parse(execFileSync("dot", ["-Tjson"], {input: dot, maxBuffer: 1 << 28, timeout: 20000}));
   return drawing.objects.flatMap((object) => object._ldraw_ || []).map((operation) => operation.text);
 }
 

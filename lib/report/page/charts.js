@@ -1,5 +1,5 @@
 // The live-memory curve and the arena map. They share one axis of steps, and zoom together.
-/* global report, KINDS, liveByKind, state, update, onChange, selectStep, stepName, formatBytes, printable,
+/* global report, KINDS, liveByKind, state, update, onChange, selectStep, formatBytes, printable,
    element, byId */
 /* exported setUpCharts */
 
@@ -180,13 +180,13 @@ function paintArena(plot, {x, y}) {
 
 function probeLiveMemory(step) {
   const parts = KINDS.map((kind, index) => `${kind} ${formatBytes(liveByKind[index][step.index])}`);
-  return {lines: [`${step.index}: ${stepName(step)}`, `${formatBytes(step.live_bytes)} live`, ...parts]};
+  return {lines: [`${step.index}: ${step.name}`, `${formatBytes(step.live_bytes)} live`, ...parts]};
 }
 
 function probeArena(step, bytes) {
   const buffer = report.buffers.find(({first, last, offset, bytes: size}) =>
     first <= step.index && step.index <= last && offset <= bytes && bytes < offset + size);
-  if (!buffer) return {lines: [`${step.index}: ${stepName(step)}`, "free"]};
+  if (!buffer) return {lines: [`${step.index}: ${step.name}`, "free"]};
   const where = `${formatBytes(buffer.bytes)} at offset ${buffer.offset}`;
   const when = `steps ${buffer.first} to ${buffer.last}`;
   return {tensor: buffer.tensor, lines: [buffer.name, `${buffer.kind} ${buffer.type}`, where, when]};

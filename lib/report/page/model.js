@@ -1,5 +1,5 @@
 // The report, indexed for drawing, and what the reader has chosen to look at.
-/* exported report, KINDS, tensors, liveByKind, state, update, onChange, selectStep, consumersOf, stepName,
+/* exported report, KINDS, tensors, liveByKind, state, update, onChange, selectStep, consumersOf,
    formatBytes, formatCount, formatTime, printable, element, byId */
 "use strict";
 
@@ -34,8 +34,6 @@ const liveByKind = KINDS.map((kind) => {
   for (let index = 1; index < live.length; index++) live[index] += live[index - 1];
   return live;
 });
-
-const stepName = (step) => step.nodes[step.nodes.length - 1];
 
 function consumersOf(step) {
   const stored = step.values.filter((value) => value.tensor !== null);

@@ -1,5 +1,5 @@
 // The tensors live at the chosen step, that step's details, and memory by function call.
-/* global report, tensors, state, update, onChange, selectStep, consumersOf, stepName, formatBytes,
+/* global report, tensors, state, update, onChange, selectStep, consumersOf, formatBytes,
    formatCount, formatTime, element, byId */
 /* exported setUpPanels */
 
@@ -75,7 +75,7 @@ function drawStepDetails() {
       detail(name, `${tensors[tensor].type} · ${from === null ? tensors[tensor].kind : `step ${from}`}`,
         from)),
     ...group("Consumers", consumersOf(step), (index) =>
-      detail(stepName(report.steps[index]), `step ${index}`, index)));
+      detail(report.steps[index].name, `step ${index}`, index)));
 }
 
 function drawScopes() {

@@ -1,11 +1,12 @@
 // The schedule as a table that searches and sorts. Only the rows in sight exist, so its length costs nothing.
-/* global report, state, update, onChange, selectStep, stepName, formatBytes, formatCount, formatTime,
+/* global report, tensors, state, update, onChange, selectStep, formatBytes, formatCount, formatTime,
    element, byId */
 /* exported setUpSchedule */
 
 const ROW_HEIGHT = 28;
 
-const resultOf = (step) => step.values[step.values.length - 1];
+const storedBytes = (value) => value.tensor === null ? -1 : tensors[value.tensor].bytes;
+const resultOf = (step) => step.values.reduce((a, b) => storedBytes(b) >= storedBytes(a) ? b : a);
 const opsOf = (step) => [...new Set(step.values.map((value) => value.op))].join(", ");
 const isMeasured = report.steps.some((step) => "measured_ms" in step);
 
@@ -17,7 +18,7 @@ function nameCell(step) {
   ];
   return [
     Array.from({length: step.depth}, () => element("i", {className: "nesting"})),
-    stepName(step),
+    step.name,
     tags.filter(Boolean).map((tag) => element("small", {}, tag)),
   ].flat();
 }
@@ -25,7 +26,7 @@ function nameCell(step) {
 // A column with `format` holds amounts, which sort largest first.
 const COLUMNS = [
   {title: "Step", key: (step) => step.index},
-  {title: "Node", key: stepName, cell: nameCell},
+  {title: "Node", key: (step) => step.name, cell: nameCell},
   {title: "Ops", key: opsOf},
   {title: "Result", key: (step) => resultOf(step).type},
   {title: "Live", key: (step) => step.live_bytes, format: formatBytes},
