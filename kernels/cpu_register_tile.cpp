@@ -46,7 +46,9 @@ namespace {
 // What most cores issue in a cycle, and how many cycles a sum waits for its last term.
 constexpr double kOperationsPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
-constexpr double kLatency = 4;
+constexpr double kLatency = 5;
+// What a vector from the second-level cache takes.
+constexpr double kSecondLevelCycles = 2;
 // Bounds on unrolled code, in instructions: they set the compile time.
 constexpr double kLargestLoopBody = 260;
 constexpr int64_t kMostUnrolledTaps = 7;
@@ -183,7 +185,7 @@ class TileSearch {
       if (axis != innermost_reduced_ || tile_.packed) return choices;
       for (const int64_t factor : {int64_t{2}, int64_t{4}}) offer(factor);
       if (most <= kMostUnrolledTaps) offer(most);
-      if (!is_vector_axis) offer(tile_.lanes);
+      if (std::ranges::count(body_, axis, &Item::contiguous_axis) != 0) offer(tile_.lanes);
     } else if (reduced_ != 0) {
       for (int64_t factor = 2; factor <= (is_vector_axis ? 8 : 14); ++factor) offer(factor);
     } else if (is_vector_axis) {
@@ -212,7 +214,8 @@ class TileSearch {
     double loads = 0;
     double instructions() const { return operations + loads; }
     double cycles() const {
-      return std::max(operations / kOperationsPerCycle, loads / kLoadsPerCycle) + (instructions() / 16);
+      return std::max(operations / kOperationsPerCycle, loads / kLoadsPerCycle) + (operations / 32) +
+             (loads / 8);
     }
   };
 
@@ -254,6 +257,19 @@ class TileSearch {
     return cycles;
   }
 
+  // A step's wait for the vectors that are too many to stay in the first-level cache.
+  double streaming_cycles() const {
+    double cycles = 0;
+    for (const Item& item : body_) {
+      if (item.loads == 0 || !is_vector(item.variables)) continue;
+      const int64_t bytes = nest_.points(item.variables & reduced_) *
+                            tile_.points(item.variables & parallel_) * target_.vector_bytes;
+      if (bytes > target_.level1_bytes / 2)
+        cycles += kSecondLevelCycles * static_cast<double>(tile_.points(item.variables));
+    }
+    return cycles;
+  }
+
   void evaluate() {
     double tiles = 1;
     double steps = 1;
@@ -270,10 +286,10 @@ class TileSearch {
       if (!fits_registers(sums * tile_.chains)) return;
       const Issue step = issue_of(body_, ~VariableSet{0}, reduced_);
       // Unrolling the sum saves a contraction little, and costs compile time.
-      if (factors_ && taps > 1 && sums > 8 && step.loads < step.operations) return;
+      if (factors_ && taps > 1 && sums >= 8 && step.loads < step.operations) return;
       code = points * taps > 1 ? step.instructions() : 0;
       const double waiting = kLatency * static_cast<double>(taps) / static_cast<double>(tile_.chains);
-      cycles += steps * (std::max(step.cycles(), waiting) + 0.5 + cache_penalty()) + 6;
+      cycles += steps * (std::max({step.cycles(), waiting, streaming_cycles()}) + 0.5 + cache_penalty()) + 16;
       if (is_vector(reduced_)) cycles += 4 * static_cast<double>(sums);
     }
     if (code > kLargestLoopBody) return;

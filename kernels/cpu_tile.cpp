@@ -110,13 +110,15 @@ void TileEmitter::store_at(const std::vector<Point>& points, std::span<const Val
   builder_.when(
       whole, [&] { emitter_.store(writes); },
       [&] {
+        std::vector<ExprEmitter::Write> masked;
         for (size_t i = 0; i < writes.size(); ++i) {
           const Value mask = builder_.apply(
               ScalarOp::And, {store_mask(points[i / nest_.stores.size()]), values[(2 * i) + 1]});
           const std::optional<Scalar> known = builder_.constant_of(mask);
           if (!known || known->bits() != 0)
-            emitter_.store(writes[i].memory, writes[i].address, writes[i].value, known ? kNoValue : mask);
+            masked.push_back({writes[i].memory, writes[i].address, writes[i].value, known ? kNoValue : mask});
         }
+        emitter_.store(masked);
       });
 }
 

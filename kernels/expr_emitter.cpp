@@ -248,19 +248,26 @@ void ExprEmitter::store(std::span<const Write> writes) {
   for (const std::vector<size_t>& run : neighbouring_runs(writes)) {
     const Write& first = writes[run[0]];
     const int64_t stride = algebra_.stride(first.address, kLane).value_or(0);
-    if (stride < 0) continue;
+    const bool is_masked =
+        std::ranges::any_of(run, [&](size_t member) { return writes[member].mask != loop::kNoValue; });
+    if (stride < 0 || (is_masked && stride > kShuffledStride)) continue;
     std::vector<Value> vectors;
+    std::vector<Value> masks;
     for (const size_t member : run) {
-      vectors.push_back(builder_.splat(writes[member].value, lanes_));
+      const Write& write = writes[member];
+      vectors.push_back(builder_.splat(write.value, lanes_));
+      masks.push_back(
+          builder_.splat(write.mask != loop::kNoValue ? write.mask : emit(algebra_.truth(true)), lanes_));
       is_stored[member] = true;
     }
     vectors = stride <= kShuffledStride ? std::vector{interleaved(builder_, vectors)}
                                         : transposed(builder_, vectors);
+    const Value mask = is_masked ? interleaved(builder_, masks) : loop::kNoValue;
     for (int lane = 0; lane < vectors.size(); ++lane)
-      store_run(first.memory, at_lane(first.address, lane), vectors[lane], loop::kNoValue);
+      store_run(first.memory, at_lane(first.address, lane), vectors[lane], mask);
   }
   for (size_t i = 0; i < writes.size(); ++i) {
-    if (!is_stored[i]) store(writes[i].memory, writes[i].address, writes[i].value);
+    if (!is_stored[i]) store(writes[i].memory, writes[i].address, writes[i].value, writes[i].mask);
   }
 }
 

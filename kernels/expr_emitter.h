@@ -34,8 +34,9 @@ class ExprEmitter {
     int memory = 0;
     expr::Index address{};
     loop::Value value = loop::kNoValue;
+    loop::Value mask = loop::kNoValue;
   };
-  // Stores whole vectors. Strided ones that fill each other's gaps are shuffled into consecutive stores.
+  // Strided vectors that fill each other's gaps are shuffled into consecutive stores.
   void store(std::span<const Write> writes);
 
   // One step of a reduction; a sum of products is one MulAdd. `terms` is what `terms_of` gave, emitted.

@@ -64,6 +64,7 @@ class BudgetSearch {
     Strategy strategy = lean_strategy(settings_.machine);
     if (mix.tiles) strategy.tiling = goal;
     if (mix.recomputes) strategy.recomputing = goal;
+    strategy.recomputes_first = mix.recomputes;
     return strategy;
   }
 

@@ -45,8 +45,9 @@ tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
 Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
                 const CompileOptions& options) {
   const tensor::Machine& machine = settings.machine;
-  recompute(program, machine, strategy.recomputing);
+  if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
   if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);
+  recompute(program, machine, strategy.recomputing);
   split_reductions(program, machine);
   choose_layouts(program, machine);
   dump_program(options, "3-tiled.tensor", program);

@@ -13,6 +13,8 @@ struct KernelSources {
 struct Strategy {
   tensor::MemoryGoal recomputing;
   tensor::MemoryGoal tiling;
+  // Tiles may then take in the copies; the other way round, only what tiles leave is recomputed.
+  bool recomputes_first = false;
 };
 
 // Saves what memory can be saved at next to no cost in time.

@@ -14,6 +14,8 @@ namespace {
 constexpr double kExposedTraffic = 0.4;
 // A short last tile doubles the code.
 constexpr double kShortTileLoss = 0.01;
+// What a stage loses in a loop beyond what is modelled, chiefly to tails and cold starts.
+constexpr double kTilingLoss = 0.02;
 // Below this many rows a contraction waits on its loads.
 constexpr double kFullSpeedRows = 6;
 
@@ -171,7 +173,7 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds;
   };
   // Part of what one launch writes is read by another thread in the next.
-  const double migration = tiling.is_parallel ? 0.5 / machine_.shared_cache_rate : 0;
+  const double migration = tiling.is_parallel ? 1.5 / machine_.shared_cache_rate : 0;
 
   double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
   double reread = 0;
@@ -181,7 +183,8 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     if (!link.is_inside) continue;
     if (tiling.size % link.granule != 0) return;
     gain += shared(link.seconds, threads) -
-            (shared(link.seconds * fraction * link.slowdown(fraction), sharers) * busiest_share / fraction);
+            (shared(link.seconds * fraction * (link.slowdown(fraction) + kTilingLoss), sharers) *
+             busiest_share / fraction);
     for (const auto [bytes, footprint] : link.transfers) {
       gain += bytes / threads *
               (machine_.seconds_per_byte(footprint / threads) + migration -

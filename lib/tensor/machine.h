@@ -16,7 +16,7 @@ struct Machine {
   double private_cache_rate = 1e11;     // Bytes per second.
   double shared_cache_rate = 4e10;
   double memory_rate = 1.5e10;
-  double launch_seconds = 2e-8;
+  double launch_seconds = 5e-8;
   double barrier_seconds = 6e-7;  // For a launch that threads share.
   double byte_price = 2e-11;      // The seconds that a byte of the arena is worth, with no budget.
   // Into how many partial results to cut each of `outputs` reductions of `length` terms, when `threads`

@@ -146,6 +146,16 @@ class BlockMerger {
     return merged;
   }
 
+  int ready_after(const Nest& nest) {
+    int position = -1;
+    for (const Expr part : nest.walk_reductions(algebra_)) {
+      const expr::Node& node = algebra_[part];
+      if (node.kind == expr::Node::Kind::Load)
+        position = std::max(position, histories_[node.source].last_write);
+    }
+    return position;
+  }
+
   // Two reductions over the same points of one operand, such as a norm's two sums, make one pass.
   std::optional<Nest> as_siblings(Nest first, Nest second) {
     if (first.axes != second.axes || first.reductions.size() + second.reductions.size() > kMostSiblings)
@@ -159,7 +169,8 @@ class BlockMerger {
       shares_operand |=
           contains(first_loads, load) && second.points(algebra_[load].variables) == second.points();
     }
-    if (!shares_operand) return std::nullopt;
+    // Neither may be made to wait for the other's operands: what follows it might have run far earlier.
+    if (!shares_operand || ready_after(first) != ready_after(second)) return std::nullopt;
     Rewriter renumber(algebra_);
     second.rewrite(renumber.on_leaf(
         [&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) -> std::optional<Expr> {

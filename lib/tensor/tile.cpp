@@ -145,7 +145,8 @@ struct Level {
   Block* block;
   int threads;
   int depth;
-  int tilings;  // How many of the loops around it are over tiles.
+  double rounds;  // How often one thread runs the block in a step.
+  int tilings;    // How many of the loops around it are over tiles.
 };
 
 // Gives the blocks of the loops in the result, to be tiled in their turn.
@@ -173,6 +174,7 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
     Repeat* repeat = statement.repeat();
     if (repeat != nullptr)
       inner.push_back({&repeat->body, repeat->workers > 1 ? 1 : level.threads, level.depth + 1,
+                       level.rounds * static_cast<double>(ceil_div(repeat->count, repeat->workers)),
                        level.tilings + (repeat->is_scan ? 0 : 1)});
   }
   return inner;
@@ -181,15 +183,18 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
 }  // namespace
 
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
-  std::vector<Level> levels = {{&program.body, machine.threads, 0, 0}};
+  std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0}};
   while (!levels.empty()) {
     const std::vector<int> use_counts = count_uses(program);
     std::vector<Level> next;
     for (const Level& level : levels) {
       if (level.block->empty() || level.depth >= kDeepestLoop || level.tilings >= kDeepestTiling) continue;
       // What a loop's own values may take is not known here, so a part of the target stands in for it.
-      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth), goal.byte_price};
-      std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
+      // Their memory is paid for once, and their time in every round.
+      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth), goal.byte_price / level.rounds};
+      Machine priced = machine;
+      priced.byte_price /= level.rounds;
+      std::ranges::move(tile_block(program, priced, share, level, use_counts), std::back_inserter(next));
     }
     levels = std::move(next);
   }
