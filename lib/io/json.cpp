@@ -255,6 +255,8 @@ std::string json_scalar(Scalar value) {
   if (std::isnan(real)) return "\"nan\"";
   if (std::isinf(real)) return real > 0 ? "\"inf\"" : "\"-inf\"";
   if (real == 0 && std::signbit(real)) return "-0.0";  // Readers take "-0" for the integer.
+  if (real == std::trunc(real) && std::abs(real) < 1e9)
+    return std::to_string(value.as_integer());  // Not 1e+05.
   std::array<char, 32> digits{};
   char* const end = digits.data() + digits.size();
   return {digits.data(), dtype == DType::F64

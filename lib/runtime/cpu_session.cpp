@@ -64,8 +64,11 @@ class CpuSession : public Session {
 
   void write(size_t port, const Tensor& value) override {
     ensure(value.type() == ports_[port].type, "a port is written with its own type");
-    pack(value, plan_.buffers[plan_.ports[port].buffer].layout, address(plan_.ports[port].buffer));
+    const int buffer = plan_.ports[port].buffer;
+    if (value.data() != address(buffer)) pack(value, plan_.buffers[buffer].layout, address(buffer));
   }
+
+  Tensor input_buffer(size_t port) override { return read(port); }
 
   Tensor read(size_t port) override {
     const int buffer = plan_.ports[port].buffer;

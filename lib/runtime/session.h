@@ -23,6 +23,9 @@ class Session {
   virtual const std::vector<Port>& ports() const = 0;
   // `value` has the port's type. It is copied, and stays until it is written again or a step updates it.
   virtual void write(size_t port, const Tensor& value) = 0;
+  // A tensor to fill and then `write`, as often as needed. Where it can be the input's own memory it is, and
+  // writing it then copies nothing.
+  virtual Tensor input_buffer(size_t port) { return Tensor(ports()[port].type); }
   // Waits for the steps so far. The tensor may share the session's memory: it is good until the next step.
   virtual Tensor read(size_t port) = 0;
 

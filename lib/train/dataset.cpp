@@ -10,6 +10,8 @@
 namespace toposc {
 namespace {
 
+constexpr int64_t kRowsAhead = 4;
+
 bool differs_only_in_rows(const Shape& a, const Shape& b) {
   return !a.empty() && a.size() == b.size() && a[0] != b[0] &&
          std::equal(a.begin() + 1, a.end(), b.begin() + 1);
@@ -85,6 +87,9 @@ void gather_rows(const Tensor& column, std::span<const int64_t> rows, const Tens
   const int64_t source_bytes = width * size_of(column.dtype());
   const int64_t batch_bytes = width * size_of(batch.dtype());
   for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    // Shuffled rows are never in the cache, and the processor cannot guess the next.
+    if (i + kRowsAhead < std::ssize(rows))
+      __builtin_prefetch(column.data() + (rows[i + kRowsAhead] * source_bytes));
     convert_elements(column.data() + (rows[i] * source_bytes), column.dtype(),
                      batch.data() + (i * batch_bytes), batch.dtype(), width);
   }

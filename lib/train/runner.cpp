@@ -95,7 +95,7 @@ void BatchRunner::open(Lane& lane, const TensorMap& values) {
     if (ports[port].kind == Port::Kind::Output) lane.outputs.push_back(port);
     if (ports[port].kind != Port::Kind::Input) continue;
     if (dataset_.columns().contains(name)) {
-      lane.feeds.push_back({port, &dataset_.columns().at(name), Tensor(ports[port].type)});
+      lane.feeds.push_back({port, &dataset_.columns().at(name), lane.session->input_buffer(port)});
     } else {
       const auto given = dataset_.given().find(name);
       lane.session->write(port, given != dataset_.given().end()

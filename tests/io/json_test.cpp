@@ -49,6 +49,7 @@ TEST_CASE("JSON as people mistype it is refused with the cause") {
 
 TEST_CASE("scalars are written in the fewest digits that keep them") {
   CHECK(json_scalar(Scalar::real(DType::F32, 0.1)) == "0.1");
+  CHECK(json_scalar(Scalar::real(DType::F32, 100000)) == "100000");
   CHECK(json_scalar(Scalar::real(DType::F32, -0.0)) == "-0.0");
   CHECK(json_scalar(Scalar::lowest(DType::F16)) == "\"-inf\"");
   CHECK(json_scalar(Scalar::highest(DType::U64)) == "18446744073709551615");
