@@ -160,8 +160,9 @@ void Builder::set(int variable, Value value) {
       {.opcode = Opcode::Set, .type = type, .operands = {splat(value, type.lanes)}, .immediate = variable});
 }
 
-Value Builder::subgroup_reduce(ScalarOp op, Value value) {
-  return append({.opcode = Opcode::SubgroupReduce, .type = type_of(value), .operands = {value}, .op = op});
+Value Builder::exchange(Value value, int distance) {
+  return append(
+      {.opcode = Opcode::Exchange, .type = type_of(value), .operands = {value}, .immediate = distance});
 }
 
 void Builder::repeat(Value begin, Value end, const std::function<void(Value)>& body) {

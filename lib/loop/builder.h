@@ -50,7 +50,7 @@ class Builder {
   Value get(int variable);
   void set(int variable, Value value);
   void barrier() { append({.opcode = Opcode::Barrier}); }
-  Value subgroup_reduce(ScalarOp op, Value value);
+  Value exchange(Value value, int distance);
 
   void repeat(Value begin, Value end, const std::function<void(Value)>& body);
   void repeat(int64_t count, const std::function<void(Value)>& body) { repeat(index(0), index(count), body); }

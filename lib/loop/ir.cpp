@@ -7,9 +7,9 @@
 namespace toposc::loop {
 namespace {
 
-constexpr std::array kOpcodeNames = {"constant", "task",    "thread", "counter", "apply",          "splat",
-                                     "lanes",    "shuffle", "load",   "store",   "prefetch",       "get",
-                                     "set",      "for",     "if",     "barrier", "subgroup_reduce"};
+constexpr std::array kOpcodeNames = {"constant", "task",    "thread", "counter", "apply",    "splat",
+                                     "lanes",    "shuffle", "load",   "store",   "prefetch", "get",
+                                     "set",      "for",     "if",     "barrier", "exchange"};
 
 std::ostream& operator<<(std::ostream& out, Type type) {
   out << type.dtype;
@@ -23,7 +23,7 @@ void print_block(std::ostream& out, const Function& function, const Block& block
     const Opcode opcode = instruction.opcode;
     out << indent << '%' << value << ':' << instruction.type << " = "
         << kOpcodeNames[static_cast<size_t>(opcode)];
-    if (opcode == Opcode::Apply || opcode == Opcode::SubgroupReduce) out << ' ' << name_of(instruction.op);
+    if (opcode == Opcode::Apply) out << ' ' << name_of(instruction.op);
     if (opcode >= Opcode::Load && opcode <= Opcode::Prefetch) out << " @" << instruction.memory;
     for (const Value operand : instruction.operands) out << " %" << operand;
     if (instruction.immediate != 0) out << " #" << instruction.immediate;
@@ -42,7 +42,7 @@ void print_block(std::ostream& out, const Function& function, const Block& block
 std::string to_string(const Function& function) {
   constexpr std::array kKindNames = {"argument", "private", "shared"};
   std::ostringstream out;
-  out << "workgroup " << function.workgroup_size << '\n';
+  out << "workgroup " << function.workgroup_size << " wave " << function.wave << '\n';
   for (size_t i = 0; i < function.memories.size(); ++i) {
     const Memory& memory = function.memories[i];
     out << '@' << i << " = " << kKindNames[static_cast<size_t>(memory.kind)] << ' ' << memory.dtype << '['

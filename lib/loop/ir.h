@@ -33,14 +33,14 @@ enum class Opcode : uint8_t {
   Shuffle,  // (a, b): lane i is lane `pattern[i]` of a and b joined. With one index, a scalar.
   // (index): consecutive elements of `memory` from index + `immediate`; or, by a vector index, one each.
   Load,
-  Store,           // (index, value), addressed as Load is; or (index, value, mask) to write only some lanes.
-  Prefetch,        // (index): a hint, harmless at any address.
-  Get,             // Reads variable `immediate`.
-  Set,             // (value): writes variable `immediate`.
-  For,             // (begin, end): runs blocks[0] with its own value as begin, begin + 1, ..., end - 1.
-  If,              // (condition): runs blocks[0], or else blocks[1].
-  Barrier,         // The workgroup waits, and sees each other's stores.
-  SubgroupReduce,  // (value): `op` over the subgroup, given to all of it.
+  Store,     // (index, value), addressed as Load is; or (index, value, mask) to write only some lanes.
+  Prefetch,  // (index): a hint, harmless at any address.
+  Get,       // Reads variable `immediate`.
+  Set,       // (value): writes variable `immediate`.
+  For,       // (begin, end): runs blocks[0] with its own value as begin, begin + 1, ..., end - 1.
+  If,        // (condition): runs blocks[0], or else blocks[1].
+  Barrier,   // The workgroup waits, and sees each other's stores.
+  Exchange,  // (value): that of invocation Thread ^ `immediate`. The whole workgroup must take part.
 };
 
 using Block = std::vector<Value>;
@@ -72,6 +72,7 @@ struct Function {
   Block body;
   DType index_dtype = DType::I64;  // Of Task, Thread, Counter, For and scalar indices.
   int workgroup_size = 1;
+  int64_t wave = 0;  // If not 0, tasks run this many at a time, and each wave sees the stores of the last.
 };
 
 // Two functions that print the same are the same kernel.
