@@ -14,7 +14,7 @@ namespace toposc {
 namespace {
 
 // A page has the curve unasked only while planning several times over stays quick.
-constexpr size_t kMostStepsForDefaultCurve = 1000;
+constexpr size_t kMostStepsForDefaultCurve = 300;
 
 bool output_takes_colour() {
   const char* refusal =

@@ -2,22 +2,25 @@
 #include <unordered_map>
 #include <utility>
 
-#include "report/format.h"
+#include "report/markup.h"
 #include "report/render.h"
 
 namespace toposc::report {
 namespace {
 
-// Within a record's label, where braces, bars and angle brackets are structure and entities are decoded.
-std::string record_text(std::string_view text) {
-  constexpr size_t kLongest = 1000;  // Graphviz refuses a string of more than 16,384 bytes.
+// Graphviz expands backslash sequences even in a table's cells.
+std::string cell_text(std::string_view text) {
+  constexpr size_t kLongest = 400;  // It also refuses a token of more than 16,384 bytes.
   std::string escaped;
-  for (const char c : elide(printable(text), kLongest)) {
-    if (std::string_view("\\\"{}|<> ").find(c) != std::string_view::npos) escaped += '\\';
-    escaped += c;
-    if (c == '&') escaped += "amp;";
-  }
+  for (const char c : escape_html(elide(printable(text), kLongest))) escaped.append(c == '\\' ? 2 : 1, c);
   return escaped;
+}
+
+// Records are tables, since Graphviz loses edges between neighbours of shape=record.
+std::string record_row(const std::string& left, const std::string& right) {
+  if (left.empty() || right.empty())
+    return cat("<tr><td colspan='2'>", cell_text(left + right), "</td></tr>");
+  return cat("<tr><td>", cell_text(left), "</td><td>", cell_text(right), "</td></tr>");
 }
 
 // A colour for each block. Arena blocks whose bytes overlap take the colour of the largest among them.
@@ -67,11 +70,8 @@ class DotWriter {
   std::string write(DotView view) && {
     out_ << "digraph plan {\n"
             "  graph [fontname=Helvetica, fontsize=10, labeljust=l, color=\"#888888\", style=rounded];\n"
-            "  node [shape=record, style=filled, fontname=Helvetica, fontsize=10];\n"
+            "  node [shape=box, style=filled, margin=0, fontname=Helvetica, fontsize=10];\n"
             "  edge [color=\"#666666\", arrowsize=0.7];\n";
-    // Without newrank, clusters are ranked apart, which makes flat edges that Graphviz cannot draw to
-    // records.
-    out_ << "  newrank=true;\n";
     if (view == DotView::Written) {
       write_as_written();
     } else {
@@ -175,11 +175,12 @@ class DotWriter {
     std::vector<std::string> operands;
     for (const int input : node.inputs) operands.push_back(cat("#", input));
     for (const Scalar number : node.numbers) operands.push_back(cat(number));
-    out_ << "  " << id << " [label=\"{{#" << value.node << "|" << record_text(node.label) << "}|{"
-         << record_text(node.role ? kRoleNames[static_cast<size_t>(*node.role)] : node.op)
-         << (type.empty() ? "" : "|") << record_text(node.value ? cat(type, " = ", *node.value) : type)
-         << "}|{" << (operands.empty() ? "" : record_text("in " + join(operands)) + "|")
-         << counted(node.consumers, "consumer") << "}|" << place_of(value.block) << "}\", fillcolor=\""
+    out_ << "  " << id << " [label=<<table border='0' cellspacing='0' cellpadding='3' rows='*' columns='*' color='#999999'>"
+         << record_row(cat("#", value.node), node.label)
+         << record_row(node.role ? kRoleNames[static_cast<size_t>(*node.role)] : node.op,
+                       node.value ? cat(type, " = ", *node.value) : type)
+         << record_row(operands.empty() ? "" : "in " + join(operands), counted(node.consumers, "consumer"))
+         << record_row(place_of(value.block), "") << "</table>>, fillcolor=\""
          << (value.block == kNone ? "white" : colours_[value.block]) << "\"";
     if (node.role || output) {
       out_ << ", penwidth=2.5, color=\""
@@ -204,7 +205,7 @@ class DotWriter {
     constexpr size_t kLargeGraph = 200;
     constexpr int kLongEdge = 60;
     const bool is_large = records_.size() > kLargeGraph;
-    if (is_large) out_ << "  graph [nslimit=1, mclimit=0.1, splines=line];\n";
+    out_ << (is_large ? "  graph [nslimit=1, mclimit=0.1, splines=line];\n" : "  graph [newrank=true];\n");
     for (size_t i = 0; i < edges_.size(); ++i) {
       const Edge& edge = edges_[i];
       Record& from = records_.at(edge.from);

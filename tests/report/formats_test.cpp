@@ -84,10 +84,12 @@ TEST_CASE("DOT shows records, shared memory, clusters and state that loops back"
   const Report report = make_sample().report();
   const std::string written = dot(report, DotView::Written);
   CAPTURE(written);
-  CHECK(
-      shows(written,
-            R"({{#4|net.b}|{add|f32[8,\ 8]}|{in\ #3,\ 2|1 consumer}|arena+0, 256 B}", fillcolor="#c6dbf7")"));
-  CHECK(shows(written, R"({in\ #4|1 consumer}|arena+0, 256 B}", fillcolor="#c6dbf7")"));
+  CHECK(shows(written,
+              "<td>#4</td><td>net.b</td></tr><tr><td>add</td><td>f32[8, 8]</td></tr><tr><td>in #3, 2</td>"));
+  const std::string shared =
+      "<td>1 consumer</td></tr><tr><td colspan='2'>arena+0, 256 B</td></tr></table>>, fillcolor=\"#c6dbf7";
+  CHECK(shows(written, "in #3, 2</td>" + shared));
+  CHECK(shows(written, "in #4</td>" + shared));
   CHECK(shows(written, "n2 -> n6 [dir=back, style=dashed]"));
   const std::string compiled = dot(report, DotView::Compiled);
   CAPTURE(compiled);

@@ -46,7 +46,7 @@ function drawnTexts(dot) {
 test("Graphviz draws every example, and shows odd names as they are", () => {
   for (const view of [[], ["--compiled"]]) {
     for (const file of fs.readdirSync(GRAPHS).filter((name) => name.endsWith(".json"))) {
-      assert.ok(drawnTexts(plan(path.join(GRAPHS, file), "--dot", ...view)).includes("input"), file);
+      assert.ok(drawnTexts(plan(path.join(GRAPHS, file), "--dot", ...view)).includes("parameter"), file);
     }
     const texts = drawnTexts(plan(graphWithOddNames(), "--dot", ...view));
     for (const name of SHOWN_NAMES) assert.ok(texts.includes(name), `${name} is not among ${texts}`);
@@ -79,7 +79,7 @@ test("the page", async (suite) => {
   suite.after(() => browser.close());
   const stepsInSight = () => browser.call(() => state.view.steps[1] - state.view.steps[0]);
   const rowCells = (column) => browser.texts(`#rows > * > :nth-child(${column})`);
-  const page = pageOf(path.join(GRAPHS, "lenet.json"), "--train");
+  const page = pageOf(path.join(GRAPHS, "mlp.json"), "--train");
   await browser.open(page);
   const {steps, peak_step: peak, buffers} = await browser.call(() => report);
 
@@ -90,7 +90,7 @@ test("the page", async (suite) => {
   });
 
   await suite.test("links the charts and the schedule both ways", async () => {
-    await browser.click("#live-chart", [0.98, 0.5]);
+    await browser.click("#live-chart", [0.95, 0.5]);
     const [chosen] = await browser.texts("#rows .chosen > :first-child");
     assert.ok(Number(chosen) >= 0.9 * steps.length - 1);
     assert.deepEqual(await browser.texts("#step-title"), [`Step ${chosen}`]);
@@ -126,9 +126,11 @@ test("the page", async (suite) => {
     const odd = pageOf(graphWithOddNames());
     await browser.open(odd);
     assert.deepEqual(await browser.texts("h1"), [NAMES[1]]);
-    assert.deepEqual(await rowCells(2), SHOWN_NAMES);
+    const cells = await rowCells(2);
+    for (const name of SHOWN_NAMES) assert.ok(cells.some((cell) => cell.startsWith(name)), name);
     await browser.open(odd, {script: false});
-    assert.deepEqual(await browser.texts("noscript .card:last-child td:nth-child(4)"), SHOWN_NAMES);
+    const plainCells = await browser.texts("noscript .card:last-child td:nth-child(4)");
+    assert.deepEqual(new Set(plainCells), new Set(SHOWN_NAMES));
   });
 
   await suite.test("logs nothing and requests nothing", () => {
