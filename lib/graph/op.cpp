@@ -143,6 +143,16 @@ const AttributeSpec* Op::find_attribute(std::string_view attribute) const {
   return found != attributes.end() ? &*found : nullptr;
 }
 
+void for_each_reference(Node& node, const std::function<void(NodeId&)>& visit) {
+  for (NodeId& input : node.inputs) visit(input);
+  auto* composite = std::get_if<primitive::Composite>(&node.primitive);
+  if (composite == nullptr) return;
+  visit(composite->result);
+  auto call = std::make_shared<OpCall>(*node.call);
+  for (NodeId& saved : call->saved) visit(saved);
+  node.call = std::move(call);
+}
+
 Call::Call(Builder& builder, const Op& op, const std::vector<Operand>& operands, Attributes attributes)
     : builder_(&builder), record_{.op = &op, .attributes = completed(op, std::move(attributes))} {
   check_operand_count(op, operands);

@@ -83,6 +83,9 @@ struct OpCall {
 
 namespace toposc::lang {
 
+// Calls `visit` on each id of another node that `node` holds, which it may change.
+void for_each_reference(Node& node, const std::function<void(NodeId&)>& visit);
+
 // One call of an op, as its expansion and its derivative see it.
 class Call {
  public:

@@ -11,18 +11,6 @@
 namespace toposc::lang {
 namespace {
 
-// Calls `visit` on each id of another node that `node` holds, which it may change.
-template <typename Visit>
-void for_each_reference(Node& node, Visit visit) {
-  for (NodeId& input : node.inputs) visit(input);
-  auto* composite = std::get_if<primitive::Composite>(&node.primitive);
-  if (composite == nullptr) return;
-  visit(composite->result);
-  auto call = std::make_shared<OpCall>(*node.call);
-  for (NodeId& saved : call->saved) visit(saved);
-  node.call = std::move(call);
-}
-
 // Copies nodes from one graph to another, with their origins.
 class NodeCopier {
  public:

@@ -13,18 +13,39 @@ constexpr double kRelativeTolerance = 1e-5;
 // What rounding may add to y, as a share of the sum of its terms' magnitudes.
 constexpr double kRoundingNoise = 1e-14;
 
-Tensor in_f64(const Tensor& tensor) { return is_float(tensor.dtype()) ? tensor.cast(DType::F64) : tensor; }
+DType in_f64(DType dtype) { return is_float(dtype) ? DType::F64 : dtype; }
+Tensor in_f64(const Tensor& tensor) { return tensor.cast(in_f64(tensor.dtype())); }
 
-Graph in_f64(Graph graph) {
-  for (Node& node : graph.nodes) {
-    if (is_float(node.type.dtype)) node.type.dtype = DType::F64;
+// The variables lose their `next`.
+Graph in_f64(const Graph& graph) {
+  Graph wide = graph;
+  wide.nodes.clear();
+  lang::Builder builder(wide);
+  std::vector<NodeId> moved;
+  for (const Node& original : graph.nodes) {
+    Node node = original;
+    lang::for_each_reference(node, [&](NodeId& id) { id = moved[id]; });
+    node.type.dtype = in_f64(node.type.dtype);
     if (auto* constant = std::get_if<primitive::Constant>(&node.primitive)) {
       constant->value = in_f64(constant->value);
     } else if (auto* scan = std::get_if<primitive::Scan>(&node.primitive)) {
       scan->body = std::make_shared<const Graph>(in_f64(*scan->body));
     }
+    if (const auto* how = node.as<primitive::Map>(); how != nullptr && how->op == ScalarOp::Bitcast) {
+      // Bits mean something only in their own dtype.
+      const lang::Value narrow = cast(builder.value(node.inputs[0]), graph.type_of(original.inputs[0]).dtype);
+      moved.push_back(cast(bitcast(narrow, original.type.dtype), node.type.dtype).id());
+    } else {
+      moved.push_back(static_cast<NodeId>(wide.nodes.size()));
+      wide.nodes.push_back(std::move(node));
+    }
   }
-  return graph;
+  for (Variable& variable : wide.variables) {
+    variable.node = moved[variable.node];
+    variable.next = kNoNode;
+  }
+  for (Output& output : wide.outputs) output.node = moved[output.node];
+  return wide;
 }
 
 // A derivative takes what is detached for a constant, so the differences must too.
@@ -105,9 +126,10 @@ std::vector<GradientCheck> check_gradients(const Graph& graph, NodeId y, const V
                                            uint64_t seed, int probes) {
   if (!is_float(graph.type_of(y).dtype))
     fail("only floats have gradients to check, found ", graph.type_of(y));
-  Graph wide = in_f64(graph);
+  Graph wide = graph;
   wide.outputs = {{.node = y}};
-  for (Variable& variable : wide.variables) variable.next = kNoNode;
+  wide = in_f64(wide);
+  y = wide.outputs.front().node;
   const std::vector<bool> live = live_nodes(wide);
 
   lang::Builder builder(wide);

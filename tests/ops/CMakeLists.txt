@@ -1,0 +1,1 @@
+toposc_test(ops toposc_ops toposc_reference toposc_io toposc_driver)
