@@ -18,6 +18,8 @@ Value times(Value cotangent, Value factor) {
   return is_finite_constant(factor) ? cotangent * factor : scale(cotangent, factor);
 }
 
+Value summable(Value x) { return cast(x, widened(x.dtype())); }
+
 Value as_float(Value mask, Value like) { return cast(mask, like.dtype()); }
 
 Value unary_cotangent(ScalarOp op, Value x, Value y, Value cotangent) {
@@ -115,7 +117,9 @@ struct Rule {
   }
 
   Value operator()(primitive::Reshape /*unused*/) const { return reshape(cotangent, in[0].shape()); }
-  Value operator()(const primitive::View& how) const { return fold(cotangent, in[0].shape(), how.window); }
+  Value operator()(const primitive::View& how) const {
+    return cast(fold(summable(cotangent), in[0].shape(), how.window), y.dtype());
+  }
   Value operator()(const primitive::Fold& how) const { return view(cotangent, in[0].shape(), how.window); }
 
   Value operator()(const primitive::Reduce& how) const {
@@ -143,7 +147,8 @@ struct Rule {
   }
 
   Value operator()(primitive::Gather how) const {
-    return scatter(y.builder().zeros(in[0].type()), in[1], cotangent, ScalarOp::Add, how.batch_rank);
+    const Value zeros = y.builder().zeros({widened(y.dtype()), in[0].shape()});
+    return cast(scatter(zeros, in[1], summable(cotangent), ScalarOp::Add, how.batch_rank), y.dtype());
   }
 
   Value operator()(const primitive::Scatter& how) const {

@@ -9,8 +9,7 @@ namespace toposc::lang {
 // Not for Composites, Scans or Results.
 Values input_cotangents(Value node, Value cotangent, const std::vector<bool>& wanted);
 
-// `cotangents` are those of the Scan's results. Makes the Scan keep each iteration's carries, from which
-// the backward loop recomputes the body.
+// `cotangents` are those of the Scan's results. Makes the Scan stack what the backward loop needs.
 Values scan_cotangents(Value loop, const Values& cotangents, const std::vector<bool>& wanted);
 
 }  // namespace toposc::lang

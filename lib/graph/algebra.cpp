@@ -142,8 +142,10 @@ Value view(Value x, Shape shape, Window window, Scalar fill) {
                          {x.dtype(), std::move(shape)});
 }
 
+namespace {
+
 // The window that undoes one which shows no element twice and skips none between those that it shows.
-static std::optional<Window> inverse_of(const Window& window, const Shape& base) {
+std::optional<Window> inverse_of(const Window& window, const Shape& base) {
   Window inverse{std::vector<Window::Axis>(base.size()), Ints(window.axes.size())};
   for (int axis = 0; axis < std::ssize(window.axes); ++axis) {
     const auto [base_axis, stride] = window.axes[axis];
@@ -157,6 +159,8 @@ static std::optional<Window> inverse_of(const Window& window, const Shape& base)
   }
   return inverse;
 }
+
+}  // namespace
 
 Value fold(Value x, Shape shape, Window window) {
   Axes repeated = axes_between(0, x.rank());

@@ -47,6 +47,8 @@ Value Builder::call(const Op& op, const std::vector<Operand>& operands, Attribut
 
 Value Builder::add(Primitive primitive, const Values& inputs, Type type) {
   if (type.rank() > kMaxRank) fail("a tensor may have at most ", kMaxRank, " axes, found ", type.rank());
+  if (std::ssize(graph_.nodes) >= kMaxNodes)
+    fail("the graph expands to more than ", kMaxNodes, " primitives");
   element_count(type.shape);
   Node node{.primitive = std::move(primitive), .type = std::move(type), .origin = origin_};
   for (const Value input : inputs) node.inputs.push_back(input.id());

@@ -17,6 +17,8 @@
 namespace toposc::lang {
 
 inline constexpr int kMaxRank = 32;
+// Each nested derivative multiplies a graph's size, so a short file can ask for more than memory holds.
+inline constexpr int64_t kMaxNodes = 10'000'000;
 
 class Builder {
  public:

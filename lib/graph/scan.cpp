@@ -187,13 +187,15 @@ ScanValues scan(Builder& builder, int64_t length, const Values& carries, const V
   return last;
 }
 
-Values inline_body(Builder& builder, const Graph& body, const Values& arguments) {
+Values inline_body(Builder& builder, const Graph& body, const Values& arguments,
+                   const std::function<Value(NodeId original, Value copy)>& substitute) {
   NodeCopier copier(body, builder.graph());
   for (NodeId id = 0; id < std::ssize(body.nodes); ++id) {
     if (const auto* source = body.nodes[id].as<primitive::Source>()) {
       copier.bind(id, arguments[source->variable].id());
     } else {
       copier.copy(id);
+      copier.bind(id, substitute(id, builder.value(copier.copy_of(id))).id());
     }
   }
   Values outputs;

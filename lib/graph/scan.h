@@ -24,6 +24,8 @@ ScanValues scan(Builder& builder, int64_t length, const Values& carries, const V
                 const ScanBody& body, bool reverse = false);
 
 // Copies a Scan's body into the builder's graph, with `arguments` for its variables, and gives its outputs.
-Values inline_body(Builder& builder, const Graph& body, const Values& arguments);
+// `substitute` gives what is to stand for each node's copy.
+Values inline_body(Builder& builder, const Graph& body, const Values& arguments,
+                   const std::function<Value(NodeId original, Value copy)>& substitute);
 
 }  // namespace toposc::lang

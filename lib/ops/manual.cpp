@@ -5,6 +5,24 @@
 namespace toposc::lang {
 namespace {
 
+constexpr std::string_view kIntroduction =
+    R"(<!-- Generated from the op records in lib/ops. The test "the manual's page is current" makes a new copy. -->
+
+# Ops
+
+A node calls an op with its operands in `in` and its attributes beside them:
+`{"op": "conv2d", "in": ["x", "w"], "stride": 2}`. toposc-graph(7) describes the file, and `scan`.
+
+- Operands in brackets are optional, and `null` skips one. Attributes are shown with their defaults; of several
+  choices, the first is the default. One integer may stand for a list.
+- Operands broadcast as in NumPy. Apart from indices and conditions they share one dtype, which a bare number takes.
+- Negative axes and indices count from the end. An index out of range, or an integer division by zero, fails the step.
+- A tensor has at most 32 axes and 2^44 elements, and may have none. A graph expands to at most 10 million primitives.
+- Integers wrap. f16 and bf16 are computed in f32, and each op rounds its result once.
+- NaN and infinity propagate as in NumPy. A cotangent of zero stays zero through an elementwise derivative that is not
+  finite, so the branch that `where` did not take cannot spoil a gradient.
+)";
+
 struct DefaultPrinter {
   std::string operator()(bool value) const { return value ? "true" : "false"; }
   std::string operator()(const std::string& value) const { return cat('"', value, '"'); }
@@ -41,6 +59,7 @@ std::string attribute_text(const AttributeSpec& spec) {
 
 std::string op_reference() {
   std::ostringstream page;
+  page << kIntroduction;
   for (const OpFamily& family : op_families()) {
     page << "\n## " << family.title << "\n\n| Op | Operands | Attributes | Result |\n|---|---|---|---|\n";
     for (const Op& op : family.ops) {

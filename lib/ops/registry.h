@@ -22,7 +22,7 @@ const Op* find_op(std::string_view name);
 Value call(Builder& builder, std::string_view op, const std::vector<Operand>& operands,
            Attributes attributes = {});
 
-// The manual's tables of ops, in Markdown, with a second-level heading for each family.
+// The manual's page of ops, man/toposc-ops.7.md.
 std::string op_reference();
 
 }  // namespace toposc::lang

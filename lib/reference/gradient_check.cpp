@@ -140,7 +140,8 @@ std::vector<GradientCheck> check_gradients(const Graph& graph, NodeId y, const V
     const Variable& variable = wide.variables[index];
     if (!live[variable.node]) continue;
     values[index] = in_f64(variables(index));
-    if (variable.role == Role::State || variable.frozen || !is_float(values[index].dtype())) continue;
+    const bool is_free = variable.role != Role::State && !variable.frozen;
+    if (!is_free || !is_float(values[index].dtype()) || values[index].count() == 0) continue;
     checked.push_back(index);
     xs.push_back(builder.value(variable.node));
   }

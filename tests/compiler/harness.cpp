@@ -9,11 +9,6 @@
 
 namespace toposc::testing {
 
-Device device_under_test() {
-  const char* name = std::getenv("TOPOSC_TEST_DEVICE");
-  return name != nullptr && std::string_view(name) == "vulkan" ? Device::Vulkan : Device::Cpu;
-}
-
 TestGraph::TestGraph(bool training, uint64_t seed) : random(seed) { graph.training = training; }
 
 lang::Value TestGraph::variable(Role role, const Shape& shape, DType dtype, int64_t index_limit) {

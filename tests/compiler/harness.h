@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "device.h"
 #include "driver/driver.h"
 #include "graph/algebra.h"
 #include "ops/registry.h"
@@ -34,8 +35,5 @@ class TestGraph {
   lang::Builder builder{graph};
   std::mt19937_64 random;
 };
-
-// The device that TOPOSC_TEST_DEVICE names; the CPU by default.
-Device device_under_test();
 
 }  // namespace toposc::testing

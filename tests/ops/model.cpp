@@ -4,8 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <iterator>
 
 #include "reference/gradient_check.h"
 
@@ -71,14 +69,13 @@ std::string mismatch(const Tensor& found, const Tensor& wanted, double relative,
   return "";
 }
 
-Device compiled_device() {
-  const char* variable = std::getenv("TOPOSC_TEST_DEVICE");
-  const std::map<std::string_view, Device> devices = {
-      {"cpu", Device::Cpu}, {"vulkan", Device::Vulkan}, {"reference", Device::Reference}};
-  return devices.at(variable != nullptr ? variable : "cpu");
+std::string mismatch(const Results& found, const Results& wanted, double relative, double of_largest) {
+  for (const auto& [name, value] : wanted) {
+    const std::string difference = mismatch(found.at(name), value, relative, of_largest);
+    if (!difference.empty()) return cat(name, ": ", difference);
+  }
+  return "";
 }
-
-std::vector<Device> all_devices() { return {Device::Reference, compiled_device()}; }
 
 lang::Value Model::variable(Role role, const std::string& name, const Tensor& value) {
   return builder.declare({.name = name, .role = role, .initial = [value](uint64_t) { return value; }},

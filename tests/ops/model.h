@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "device.h"
 #include "driver/driver.h"
 #include "graph/algebra.h"
 #include "ops/registry.h"
@@ -20,11 +21,11 @@ Tensor tensor_of(const std::string& text, int salt = 1);
 std::string mismatch(const Tensor& found, const Tensor& wanted, double relative = 1e-5,
                      double of_largest = 0);
 
-// The reference interpreter, and the device that TOPOSC_TEST_DEVICE names, or else the CPU.
-Device compiled_device();
-std::vector<Device> all_devices();
+inline std::vector<Device> all_devices() { return {Device::Reference, device_under_test()}; }
 
 using Results = std::map<std::string, Tensor>;
+
+std::string mismatch(const Results& found, const Results& wanted, double relative, double of_largest);
 
 class Model {
  public:

@@ -1,5 +1,5 @@
 // Changes the table's calls at random. Whatever the call, an op either refuses it with an Error or expands
-// to primitives that the interpreter can run and differentiate.
+// to primitives that can be run and differentiated. The first round also goes through the compiler.
 #include <doctest/doctest.h>
 
 #include <algorithm>
@@ -92,16 +92,18 @@ bool is_small(const Graph& graph) {
 }
 
 // Whether the op accepted the call.
-bool survives(const TableCall& call, Model& model) {
+bool survives(const TableCall& call, Model& model, bool compiles) {
   try {
     const lang::Value y = model.op(call.op, call.operands, call.attributes);
     if (!is_small(model.graph)) return true;
-    CHECK(model.evaluate(y).type() == y.type());
+    model.builder.output("y", y);
     for (const lang::Operand& x : call.operands) {
       if (!x.value || !is_float(x.value.dtype()) || !is_float(y.dtype())) continue;
-      const lang::Value gradient = vjp(y, x.value, y);
-      if (is_small(model.graph)) CHECK(model.evaluate(gradient).type() == x.value.type());
+      const lang::Value gradient = vjp(y, x.value, model.input(cat(y.type())));
+      if (is_small(model.graph)) model.builder.output(cat("gradient", model.graph.outputs.size()), gradient);
     }
+    const Results wanted = model.run(Device::Reference);
+    if (compiles) CHECK_NOTHROW(CHECK(mismatch(model.run(device_under_test()), wanted, 1e-3, 1e-4) == ""));
     return true;
   } catch (const Error&) {
     return false;
@@ -111,7 +113,7 @@ bool survives(const TableCall& call, Model& model) {
 }  // namespace
 
 TEST_CASE("a changed call is refused or runs") {
-  constexpr int kRounds = 6;
+  constexpr int kRounds = 8;
   Mutator mutator;
   int accepted = 0;
   for (int round = 0; round < kRounds; ++round) {
@@ -120,7 +122,7 @@ TEST_CASE("a changed call is refused or runs") {
       Model model;
       TableCall call = row.prepare(model);
       for (int change = 0; change <= round % 2; ++change) mutator.mutate(call, model);
-      CHECK_NOTHROW(accepted += survives(call, model) ? 1 : 0);
+      CHECK_NOTHROW(accepted += survives(call, model, round == 0) ? 1 : 0);
     }
   }
   CHECK(accepted > std::ssize(table_rows()));

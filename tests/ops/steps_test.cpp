@@ -116,7 +116,14 @@ TEST_CASE("nested scans differentiate through captures made from one another") {
   model.expect_gradients(y);
   model.expect_gradients(gradient);
   model.builder.output("gradient", gradient);
-  CHECK(mismatch(model.run(compiled_device()).at("gradient"), model.evaluate(gradient), 1e-4) == "");
+  CHECK(mismatch(model.run(device_under_test()).at("gradient"), model.evaluate(gradient), 1e-4) == "");
+}
+
+TEST_CASE("a gather's gradient in bf16 is summed in f32") {
+  Model model;
+  const Value table = model.input("bf16[1] = 0");
+  const Value total = model.op("sum", {model.op("gather", {table, model.input("i64[1024] = 0")})});
+  model.expect(model.op("grad", {total, table}), "bf16[1] = 1024");
 }
 
 TEST_CASE("state cannot be updated inside a scan") {
@@ -141,7 +148,7 @@ TEST_CASE("random nodes differ by seed, step, node and iteration, but not by dev
   model.builder.output("first", pick(looped, 0, 0));
   model.builder.output("second", pick(looped, 0, 1));
   const Results drawn = model.run(Device::Reference, 2, 5);
-  for (const auto& [name, value] : model.run(compiled_device(), 2, 5))
+  for (const auto& [name, value] : model.run(device_under_test(), 2, 5))
     CHECK(mismatch(value, drawn.at(name), 0) == "");
   CHECK(mismatch(drawn.at("a"), drawn.at("b")) != "");
   CHECK(mismatch(drawn.at("first"), drawn.at("second")) != "");
@@ -176,14 +183,6 @@ TEST_CASE("attention drops weights only in training, and its gradient follows") 
     CHECK(mismatch(model.evaluate(dropped), model.evaluate(model.op("attention", {x, x, x}))).empty() ==
           !training);
     model.expect_gradients(dropped);
-  }
-}
-
-TEST_CASE("the manual lists every op") {
-  const std::string page = lang::op_reference();
-  for (const lang::Op* op : lang::all_ops()) {
-    CHECK(page.find(cat("| `", op->name, "` |")) != std::string::npos);
-    CHECK(op->doc.ends_with('.'));
   }
 }
 

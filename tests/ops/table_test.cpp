@@ -148,12 +148,10 @@ TEST_CASE("the compiled device agrees with the reference on results and gradient
       for (const Value gradient : input_gradients(model, y))
         model.builder.output(cat("gradient", model.graph.outputs.size()), gradient);
     }
-    const Results found = model.run(compiled_device());
-    for (const auto& [name, wanted] : model.run(Device::Reference)) {
-      const std::string difference =
-          mismatch(found.at(name), wanted, 2e-5, row.is_on_an_edge() && name == "y" ? 0 : 2e-5);
-      CHECK_MESSAGE(difference.empty(), name, ": ", difference);
-    }
+    const Results found = model.run(device_under_test());
+    const Results wanted = model.run(Device::Reference);
+    CHECK(mismatch(found, wanted, 2e-5, 2e-5) == "");
+    if (row.is_on_an_edge()) CHECK(mismatch(found.at("y"), wanted.at("y"), 2e-5) == "");
   });
 }
 
