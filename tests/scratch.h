@@ -72,6 +72,6 @@ std::string error_of(const Action& action) {
 // NOLINTNEXTLINE(cppcoreguidelines-macro-usage): a failure should name the caller's line.
 #define CHECK_CONTAINS(text, part)                                   \
   do {                                                               \
-    const std::string checked = (text);                              \
+    const std::string& checked = (text);                             \
     CHECK_MESSAGE(checked.find(part) != std::string::npos, checked); \
   } while (false)

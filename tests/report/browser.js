@@ -22,8 +22,9 @@ class Browser extends EventEmitter {
     this.profile = fs.mkdtempSync(path.join(os.tmpdir(), "toposc-chromium-"));
     // Chromium's sandbox cannot start in a container. It opens only pages that we wrote.
     const flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run",
-      "--disable-background-networking", "--disable-component-update", "--no-proxy-server", "--hide-scrollbars",
-      "--host-resolver-rules=MAP * ~NOTFOUND", "--remote-debugging-pipe", `--user-data-dir=${this.profile}`];
+      "--disable-background-networking", "--disable-component-update", "--no-proxy-server",
+      "--host-resolver-rules=MAP * ~NOTFOUND", "--hide-scrollbars",
+      "--remote-debugging-pipe", `--user-data-dir=${this.profile}`];
     this.process = spawn("chromium", flags, {stdio: ["ignore", "ignore", "ignore", "pipe", "pipe"]});
     this.lastId = 0;
     let unfinished = "";

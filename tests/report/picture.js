@@ -15,7 +15,8 @@ async function main() {
     execFileSync(process.argv[2], ["plan", "graphs/char-gpt.json", ...options]);
     await browser.open(page, {width: 1280, height: 1040, scale: 1.25});
     const input = await browser.screenshot();
-    fs.writeFileSync("man/plan-page.png", execFileSync("pngquant", ["--nofs", "--strip", "64", "-"], {input}));
+    const small = execFileSync("pngquant", ["--nofs", "--strip", "64", "-"], {input});
+    fs.writeFileSync("man/plan-page.png", small);
   } finally {
     await browser.close();
   }

@@ -38,8 +38,8 @@ function graphWithOddNames() {
   return file;
 }
 
-function drawnTexts(dot) {
-  const drawing = JSON.parse(execFileSync("dot", ["-Tjson"], {input: dot, maxBuffer: 1 << 28, timeout: 20000}));
+function drawnTexts(input) {
+  const drawing = JSON.parse(execFileSync("dot", ["-Tjson"], {input, maxBuffer: 1 << 28, timeout: 20000}));
   return drawing.objects.flatMap((object) => object._ldraw_ || []).map((operation) => operation.text);
 }
 
