@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <iostream>
 
 #include "commands.h"
@@ -32,7 +34,8 @@ class TrainCommand : public Command {
       fail_usage("--resume and --checkpoint-every need --checkpoint FILE");
     check_destinations();
     options_.graph.purpose = Purpose::Training;
-    std::cout << train(Model(options_), job_) << '\n';
+    const std::string summary = train(Model(options_), job_);
+    (standard_descriptor(job_.log) == STDOUT_FILENO ? std::cerr : std::cout) << summary << '\n';
     if (job_.output.empty() && job_.checkpoint.empty())
       std::cerr << "note: the weights were not saved; -o FILE.safetensors saves them\n";
   }

@@ -86,10 +86,17 @@ std::string read_file(const fs::path& path, int64_t limit) {
   throw file_error(path, cat("the file is larger than the limit of ", format_bytes(limit)));
 }
 
+int standard_descriptor(const fs::path& path) {
+  if (path == "/dev/stdout" || path == "/dev/fd/1") return STDOUT_FILENO;
+  return path == "/dev/stderr" || path == "/dev/fd/2" ? STDERR_FILENO : -1;
+}
+
 AtomicFile::AtomicFile(const fs::path& path) : path_(path), working_path_(path) {
   struct stat existing = {};
   const bool exists = stat(path.c_str(), &existing) == 0;
-  if (exists && !S_ISREG(existing.st_mode)) {
+  if (const int standard = standard_descriptor(path); standard >= 0) {
+    descriptor_ = dup(standard);
+  } else if (exists && !S_ISREG(existing.st_mode)) {
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     destination_ = exists ? fs::canonical(path) : path;

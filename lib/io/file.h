@@ -37,6 +37,10 @@ class MappedFile {
 // Reads a file or a pipe whole, and refuses more than `limit` bytes.
 std::string read_file(const std::filesystem::path& path, int64_t limit);
 
+// The descriptor that "/dev/stdout" or "/dev/stderr" names, or -1. Such a path may lead to a file that the
+// shell is appending to, which must be neither replaced nor cut short.
+int standard_descriptor(const std::filesystem::path& path);
+
 // A file that appears whole at `commit`, or not at all: until then, whatever had its name is untouched.
 // Devices and pipes are written directly.
 class AtomicFile {

@@ -223,9 +223,11 @@ std::vector<KernelCode> PlanFile::code() const {
 
 void PlanFile::read_weight(const Plan::Weight& weight, std::byte* destination) const {
   const Tensor stored = section(cat("weight/", weight.buffer));
-  for_each_piece(
-      file_, reinterpret_cast<const char*>(stored.data()) - file_.text().data(), stored.count(),
-      [&](std::span<const std::byte> piece) { destination = std::ranges::copy(piece, destination).out; });
+  for_each_piece(file_, reinterpret_cast<const char*>(stored.data()) - file_.text().data(), stored.count(),
+                 [&](std::span<const std::byte> piece) {
+                   std::memcpy(destination, piece.data(), piece.size());
+                   destination += piece.size();
+                 });
 }
 
 void save_plan_file(const std::filesystem::path& path, const PlanContents& contents) {

@@ -1,6 +1,9 @@
 #include "train/log.h"
 
+#include <unistd.h>
+
 #include <charconv>
+#include <iostream>
 
 #include "io/file.h"
 #include "io/json.h"
@@ -35,6 +38,10 @@ void append_figures(std::string& line, const Figures& figures) {
 
 StepLog::StepLog(std::filesystem::path path, int64_t resumed_step) : path_(std::move(path)) {
   if (path_.empty()) return;
+  if (const int standard = standard_descriptor(path_); standard >= 0) {
+    out_ = standard == STDOUT_FILENO ? &std::cout : &std::cerr;
+    return;
+  }
   if (std::filesystem::is_regular_file(path_))
     std::filesystem::resize_file(path_, bytes_up_to(path_, resumed_step));
   file_.open(path_, std::ios::app | std::ios::binary);
@@ -46,11 +53,11 @@ void StepLog::add(int64_t step, const Figures& training, const Figures& validati
   line_.assign(kLineStart).append(std::to_string(step));
   append_figures(line_, training);
   append_figures(line_, validation);
-  file_ << line_ << "}\n";
+  *out_ << line_ << "}\n";
 }
 
 void StepLog::flush() {
-  if (!path_.empty() && !file_.flush()) throw file_error(path_, "cannot write the log");
+  if (!path_.empty() && !out_->flush()) throw file_error(path_, "cannot write the log");
 }
 
 }  // namespace toposc

@@ -25,6 +25,7 @@ class StepLog {
  private:
   std::filesystem::path path_;
   std::ofstream file_;
+  std::ostream* out_ = &file_;
   std::string line_;
 };
 

@@ -98,7 +98,7 @@ class Trainer {
       if (const double now = seconds(); now >= next_redraw) {
         next_redraw = now + kSecondsBetweenRedraws;
         log.flush();
-        bar.draw(step_, now, {latest_.names, means_.means()});
+        bar.draw(step_, now, period_means());
       }
     }
     bar.clear();
@@ -179,12 +179,18 @@ class Trainer {
     return true;
   }
 
+  Figures period_means() const {
+    Figures figures{latest_.names, means_.means()};
+    if (figures.names.back() == "lr" && !figures.values.empty())
+      figures.values.back() = latest_.values.back();
+    return figures;
+  }
+
   Figures end_period(ProgressBar& bar) {
     Figures validation;
     if (validator_ && runner_.must_run_alone()) runner_.suspend();
     if (validator_) validation = validator_->evaluate(runner_.state());
-    summary_ = cat(format_figures({latest_.names, means_.means()}), validator_ ? "  " : "",
-                   format_figures(validation));
+    summary_ = cat(format_figures(period_means()), validator_ ? "  " : "", format_figures(validation));
     means_ = {};
     bar.clear();
     const bool ends_epoch = !dataset_.columns().empty() && step_ % period_ == 0;

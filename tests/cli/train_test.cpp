@@ -91,6 +91,12 @@ TEST_CASE_FIXTURE(Training, "options override the file, and frozen parameters st
   CHECK_CONTAINS(refuse("train noisy.json --input data.npz --freeze tail"), "no parameter matches 'tail'");
 }
 
+TEST_CASE_FIXTURE(Training, "a log on standard output follows what is there already") {
+  write("log.jsonl", "{\"step\": 9}\n");
+  succeed("train averager.json --input data.npz --log /dev/stdout >>log.jsonl");
+  CHECK(logged("log.jsonl", "step") == Numbers{9, 1, 2, 3});
+}
+
 TEST_CASE_FIXTURE(Training, "a model is given a loss and a new head") {
   save("body.npz", {{"body.weight", Tensor({DType::F32, {8, 1}})}});
   save("label.npy", {{"", Tensor({DType::U8, {10}})}});
