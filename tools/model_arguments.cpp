@@ -103,10 +103,13 @@ void declare_inputs(Arguments& arguments, std::vector<std::string>& specificatio
                        "An input's .npy file, or a .safetensors or .npz file of inputs");
 }
 
-void declare_train_settings(Arguments& arguments, ModelOptions& options) {
+void declare_train_settings(Arguments& arguments, ModelOptions& options, bool with_length) {
   arguments.section("Training");
-  for (const TrainKey& key : train_keys()) declare_setting(arguments, key, options.graph.train);
-  arguments.at_most_one_of({"--epochs", "--steps"});
+  for (const TrainKey& key : train_keys()) {
+    if (with_length || (key.name != "epochs" && key.name != "steps"))
+      declare_setting(arguments, key, options.graph.train);
+  }
+  if (with_length) arguments.at_most_one_of({"--epochs", "--steps"});
 }
 
 void declare_step_choice(Arguments& arguments, ModelOptions& options) {
@@ -116,7 +119,7 @@ void declare_step_choice(Arguments& arguments, ModelOptions& options) {
       "--train", [&] { options.graph.purpose = Purpose::Training; },
       "Take the whole training step instead of the outputs");
   arguments.at_most_one_of({"--node", "--train"});
-  declare_train_settings(arguments, options);
+  declare_train_settings(arguments, options, /*with_length=*/false);
 }
 
 void check_not_read(const std::filesystem::path& destination, const ModelOptions& options,

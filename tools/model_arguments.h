@@ -14,8 +14,8 @@ void declare_model(Arguments& arguments, ModelOptions& options);
 void declare_nodes(Arguments& arguments, ModelOptions& options);  // --node
 void declare_inputs(Arguments& arguments, std::vector<std::string>& specifications);
 
-// An option for each key of the "train" block.
-void declare_train_settings(Arguments& arguments, ModelOptions& options);
+// An option for each key of the "train" block. --epochs and --steps are the length.
+void declare_train_settings(Arguments& arguments, ModelOptions& options, bool with_length);
 // --node, --train and the settings, for a command that takes either the outputs or a training step.
 void declare_step_choice(Arguments& arguments, ModelOptions& options);
 

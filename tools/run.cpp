@@ -73,8 +73,10 @@ class RunCommand : public Command {
   }
 
   void run() override {
-    check_not_read(output_, options_, inputs_);
     Model model(options_);
+    std::vector<std::string> sources = inputs_;
+    for (const std::filesystem::path& path : model.weight_files()) sources.push_back(path);
+    for (const std::filesystem::path& path : {output_, final_state_}) check_not_read(path, options_, sources);
     if (model.options().graph.purpose == Purpose::Training) {
       throw file_error(options_.path, "the plan was built with --train; 'train', 'bench' and 'plan' take it");
     }

@@ -26,7 +26,7 @@ class TrainCommand : public Command {
     arguments.flag("--no-shuffle", [this] { job_.shuffle = false; }, "Keep the rows in their order");
     arguments.flag("--drop-last", job_.drop_last, "Leave out each epoch's last batch if it is short");
     declare_model(arguments, options_);
-    declare_train_settings(arguments, options_);
+    declare_train_settings(arguments, options_, /*with_length=*/true);
   }
 
   void run() override {
@@ -34,10 +34,11 @@ class TrainCommand : public Command {
       fail_usage("--resume and --checkpoint-every need --checkpoint FILE");
     check_destinations();
     options_.graph.purpose = Purpose::Training;
-    const std::string summary = train(Model(options_), job_);
-    (standard_descriptor(job_.log) == STDOUT_FILENO ? std::cerr : std::cout) << summary << '\n';
+    Model model(options_);
     if (job_.output.empty() && job_.checkpoint.empty())
-      std::cerr << "note: the weights were not saved; -o FILE.safetensors saves them\n";
+      std::cerr << "note: the weights will not be saved; -o FILE.safetensors saves them\n";
+    const std::string summary = train(std::move(model), job_);
+    (standard_descriptor(job_.log) == STDOUT_FILENO ? std::cerr : std::cout) << summary << '\n';
   }
 
  private:

@@ -5,42 +5,10 @@
 #include "base/suggest.h"
 #include "frontend/initializer.h"
 #include "frontend/literal.h"
-#include "graph/algebra.h"
-#include "graph/scan.h"
+#include "frontend/rebatch.h"
 
 namespace toposc::frontend {
 namespace {
-
-using lang::Operand;
-using lang::Value;
-using lang::Values;
-
-// The target of a reshape that was written for an operand of the shape `written`, when the operand's batch
-// axis has another size. The axis of the target that holds the batch grows or shrinks with it.
-Shape rebatched(Shape target, const Shape& written, const Shape& actual) {
-  const auto [was, now] = std::ranges::mismatch(written, actual);
-  if (was == written.end() || now == actual.end() || *was == 0) return target;
-  const int64_t count = element_count(written);
-  const int64_t outer = element_count({written.begin(), was});
-  int64_t known = 1;
-  for (const int64_t size : target) {
-    if (size > 0 && __builtin_mul_overflow(known, size, &known)) return target;
-  }
-  const bool infers = std::ranges::count(target, -1) > 0;
-  if (count % known != 0 || (!infers && known != count)) return target;
-  int64_t before = 1;
-  for (int64_t& size : target) {
-    const int64_t extent = size == -1 ? count / known : size;
-    if (before * extent > outer) {
-      if (size != -1 && before * extent % (outer * *was) == 0) size = size / *was * *now;
-      break;
-    }
-    before *= extent;
-  }
-  return target;
-}
-
-std::string_view result_name(const Expression& result) { return *result.json->as<std::string>(); }
 
 std::string describe_operands(const std::vector<Operand>& operands) {
   constexpr size_t kMostShown = 8;
@@ -254,121 +222,6 @@ Value Elaborator::apply_op(const Frame& frame, const Expression& expression, con
     if (operands.empty()) throw;
     throw Error(cat(error.what(), "\nnote: the operands are ", describe_operands(operands)), error.location);
   }
-}
-
-Value Elaborator::tensor_of(const Operand& operand) {
-  if (!operand.value && !operand.number) fail("expected a value, found null");
-  return operand.number ? builder_.scalar(operand.number->cast(DType::F32)) : operand.value;
-}
-
-Elaborator::Operands Elaborator::invoke(const Frame& caller, const Expression& expression,
-                                        const std::string& name, const std::string& shown_name,
-                                        Operands arguments) {
-  const Block& function = *expression.function;
-  const TextPosition position = expression.json->position;
-  if (std::ranges::count(calls_, &function) > 0)
-    document_.fail_at(position, cat("the function '", function.name, "' calls itself"));
-  if (name.size() > kMaxNameBytes)
-    document_.fail_at(position, cat("a call's whole name may have at most ", kMaxNameBytes, " bytes"));
-  Dims dims;
-  for (const std::string& dim : function.dims)
-    dims[dim] = caller.sizes.integer(*expression.json->find("dims")->find(dim));
-  const Sizes sizes(document_, std::move(dims), &file_sizes_);
-  Frame frame{function, sizes, name + ".", shown_name, std::move(arguments)};
-  calls_.push_back(&function);
-  try {
-    Operands results = expand_block(frame);
-    calls_.pop_back();
-    return results;
-  } catch (const Error& error) {
-    throw Error(cat(error.what(), "\nnote: '", name, "' calls ", function.name, " on line ", position.line),
-                error.location);
-  }
-}
-
-// With "repeat", each call's results replace the first operands of the next.
-Value Elaborator::call(const Frame& frame, const Expression& expression, const std::string& name,
-                       const std::string& shown_name, Operands operands) {
-  const Block& function = *expression.function;
-  const TextPosition position = expression.json->position;
-  const Json* repeat = expression.json->find("repeat");
-  if (repeat == nullptr) {
-    operands = invoke(frame, expression, name, shown_name, std::move(operands));
-  } else if (function.results.size() > operands.size()) {
-    document_.fail_at(repeat->position,
-                      cat("a repeated function needs an operand for each result; ", function.name, " has ",
-                          operands.size(), " for ", function.results.size()));
-  } else {
-    for (int64_t i = 0, count = frame.sizes.size(*repeat); i < count; ++i) {
-      const int64_t before = expanded_;
-      const std::string each = cat(name, ".", i);
-      std::ranges::copy(invoke(frame, expression, each, i + 1 == count ? shown_name : each, operands),
-                        operands.begin());
-      count_nodes(std::min(count - 1 - i, kMaxExpandedNodes + 1) * (expanded_ - before), repeat->position);
-    }
-    for (size_t i = 0; i < function.results.size(); ++i) {
-      const std::string result = cat(name, ".", result_name(function.results[i]));
-      if (operands[i].value && !find(result)) bind(result, operands[i].value, position);
-    }
-  }
-  if (operands[0].value) return operands[0].value;
-  return within({shown_name, "const", document_.locate(position)}, [&] { return tensor_of(operands[0]); });
-}
-
-Value Elaborator::scan(const Frame& frame, const Expression& expression, const std::string& name,
-                       const Operands& operands) {
-  const Json& json = *expression.json;
-  const Block& function = *expression.function;
-  const auto size_or = [&](std::string_view key, int64_t fallback) {
-    return json.find(key) != nullptr ? frame.sizes.size(*json.find(key)) : fallback;
-  };
-  const int64_t carry_count = size_or("carries", 1);
-  const int64_t sequence_count = size_or("sequences", json.find("length") != nullptr ? 0 : 1);
-  if (carry_count > std::ssize(operands) - sequence_count || carry_count > std::ssize(function.results)) {
-    fail("expected operands for ", carry_count, " carries and ", sequence_count,
-         " sequences, and a result for each carry; found ", operands.size(), " operands and ",
-         function.results.size(), " results");
-  }
-  if (sequence_count == 0 && json.find("length") == nullptr) fail("a scan over no sequence needs a 'length'");
-  const int64_t axis = size_or("axis", 0);
-  const auto checked_axis = [&](Value value) {
-    if (axis >= value.rank()) fail("expected a sequence with an axis ", axis, ", found ", value.type());
-    return static_cast<int>(axis);
-  };
-  Values carries;
-  Values sequences;
-  for (int64_t i = 0; i < carry_count + sequence_count; ++i) {
-    const Value value = tensor_of(operands[i]);
-    if (i < carry_count) carries.push_back(value);
-    if (i >= carry_count) sequences.push_back(lang::move_axis(value, checked_axis(value), 0));
-  }
-
-  const size_t first_bound = bound_.size();
-  const auto body = [&](const Values& carried, const Values& slices) {
-    Operands arguments = operands;
-    std::ranges::copy(lang::joined(carried, slices), arguments.begin());
-    lang::ScanValues step;
-    for (const Operand& result : invoke(frame, expression, name, "", arguments)) {
-      (std::ssize(step.carries) < carry_count ? step.carries : step.outputs).push_back(tensor_of(result));
-    }
-    return step;
-  };
-  const int64_t length = size_or("length", sequences.empty() ? 0 : sequences[0].size(0));
-  const bool reverse = json.find("reverse") != nullptr && document_.boolean(*json.find("reverse"));
-  lang::ScanValues last = lang::scan(builder_, length, carries, sequences, body, reverse);
-
-  // Of the body's names, only its variables mean anything outside it.
-  for (const std::string* inner : std::span(bound_).subspan(first_bound)) {
-    const Value value = find(*inner);
-    if (value && builder_.variable_of(value) == nullptr) names_[*inner] = kNoNode;
-  }
-  for (Value& stack : last.outputs) stack = lang::move_axis(stack, 0, checked_axis(stack));
-  const Values results = lang::joined(last.carries, last.outputs);
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    bind(cat(name, i < carry_count ? ".last." : ".", result_name(function.results[i])), results[i],
-         json.position);
-  }
-  return last.outputs.empty() ? last.carries[0] : last.outputs[0];
 }
 
 }  // namespace toposc::frontend

@@ -7,6 +7,10 @@
 
 namespace toposc::frontend {
 
+using lang::Operand;
+using lang::Value;
+using lang::Values;
+
 inline constexpr int64_t kMaxExpandedNodes = 2'000'000;
 inline constexpr int kMaxExpansionDepth = 600;  // Of nested nodes and calls together.
 
@@ -15,18 +19,18 @@ class Elaborator {
   Elaborator(const JsonDocument& document, const GraphOptions& options, BuiltGraph& built);
 
   // Gives the values of the file's outputs.
-  lang::Values expand(const Block& top);
+  Values expand(const Block& top);
 
   lang::Builder& builder() { return builder_; }
   // By its whole name, such as "h.0.attn.scores". Absent if there is none.
-  lang::Value find(const std::string& name);
-  lang::Value named(const std::string& name, TextPosition position);
+  Value find(const std::string& name);
+  Value named(const std::string& name, TextPosition position);
 
   // Runs `action` on behalf of a new origin, and gives its errors that origin's name and place.
-  lang::Value within(Origin origin, const std::function<lang::Value()>& action);
+  Value within(Origin origin, const std::function<Value()>& action);
 
  private:
-  using Operands = std::vector<lang::Operand>;
+  using Operands = std::vector<Operand>;
 
   // One expansion of a block.
   struct Frame {
@@ -45,21 +49,22 @@ class Elaborator {
 
   Operands expand_block(Frame& frame);
   void expand_next(Frame& frame, int state);
-  lang::Value declare(const Frame& frame, const Definition& definition);
+  Value declare(const Frame& frame, const Definition& definition);
   Type declared_type(const Frame& frame, const Definition& definition) const;
-  void bind(const std::string& name, lang::Value value, TextPosition position);
+  void bind(const std::string& name, Value value, TextPosition position);
 
-  lang::Operand operand(Frame& frame, const Expression& expression, Owner& owner);
-  lang::Value node(Frame& frame, const Expression& expression, const std::string& name,
-                   const std::string& shown_name, Owner& owner);
-  lang::Value apply_op(const Frame& frame, const Expression& expression, const Operands& operands);
-  lang::Value call(const Frame& frame, const Expression& expression, const std::string& name,
-                   const std::string& shown_name, Operands operands);
-  lang::Value scan(const Frame& frame, const Expression& expression, const std::string& name,
-                   const Operands& operands);
+  Operand operand(Frame& frame, const Expression& expression, Owner& owner);
+  Value node(Frame& frame, const Expression& expression, const std::string& name,
+             const std::string& shown_name, Owner& owner);
+  Value apply_op(const Frame& frame, const Expression& expression, const Operands& operands);
+  Value call(const Frame& frame, const Expression& expression, const std::string& name,
+             const std::string& shown_name, Operands operands);
+  Value scan(const Frame& frame, const Expression& expression, const std::string& name,
+             const Operands& operands);
   Operands invoke(const Frame& caller, const Expression& expression, const std::string& name,
                   const std::string& shown_name, Operands arguments);
-  lang::Value tensor_of(const lang::Operand& operand);
+  void hide_names_from(size_t first);
+  Value tensor_of(const Operand& operand);
   void count_nodes(int64_t count, TextPosition position);
 
   const JsonDocument& document_;

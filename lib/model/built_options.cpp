@@ -36,10 +36,7 @@ ModelOptions over_built(ModelOptions asked, const ModelOptions& built) {
   GraphOptions& graph = asked.graph;
   if (built.graph.purpose == Purpose::Training) graph.purpose = Purpose::Training;
   graph.dims.insert(built.graph.dims.begin(), built.graph.dims.end());
-  const bool has_length = graph.train.contains("epochs") || graph.train.contains("steps");
-  for (const auto& [key, value] : built.graph.train) {
-    if (!has_length || (key != "epochs" && key != "steps")) graph.train.emplace(key, value);
-  }
+  graph.train.insert(built.graph.train.begin(), built.graph.train.end());
   if (graph.nodes.empty()) graph.nodes = built.graph.nodes;
   if (!asked.seed) asked.seed = built.seed;
   CompileOptions& compile = asked.compile;

@@ -121,16 +121,19 @@ const BuiltGraph& Model::built_graph() {
   return *built_graph_;
 }
 
+std::vector<std::filesystem::path> Model::weight_files() const {
+  std::vector<std::filesystem::path> paths = options_.weights;
+  if (!paths.empty() || source_->variables) return paths;
+  for (const std::string& name : file().weights()) paths.push_back(options_.path.parent_path() / name);
+  return paths;
+}
+
 const Weights& Model::weights() const {
   if (source_->weights) return *source_->weights;
   Weights weights;
-  std::vector<std::filesystem::path> paths = options_.weights;
-  if (source_->variables && paths.empty()) {
+  if (source_->variables && options_.weights.empty())
     weights.add(options_.path.string(), *source_->variables);
-  } else if (paths.empty()) {
-    for (const std::string& name : file().weights()) paths.push_back(options_.path.parent_path() / name);
-  }
-  for (const std::filesystem::path& path : paths) weights.add(path.string(), open_tensor_file(path));
+  for (const std::filesystem::path& path : weight_files()) weights.add(path.string(), open_tensor_file(path));
   return source_->weights.emplace(std::move(weights));
 }
 

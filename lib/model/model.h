@@ -23,6 +23,7 @@ class Model {
   bool is_built() const { return is_built_; }
 
   const GraphFile& file() const;
+  std::vector<std::filesystem::path> weight_files() const;  // Other than the model's own file.
   const Graph& graph() { return built_graph().graph; }
   // It may be over its budget; `open` and `save` refuse it then.
   const Plan& plan();

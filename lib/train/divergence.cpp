@@ -39,8 +39,6 @@ std::string describe_node(const Graph& graph, NodeId node) {
   return cat(part, "'", origin.name, "' (", origin.op, ")");
 }
 
-}  // namespace
-
 bool has_nan(const Tensor& tensor) {
   if (tensor.dtype() != DType::F32) return health_of(tensor) == Health::Nan;
   bool found = false;
@@ -52,11 +50,8 @@ bool has_nan(const Tensor& tensor) {
   return found;
 }
 
-bool any_has_nan(const TensorMap& tensors) {
-  return std::ranges::any_of(tensors, [](const auto& named) { return has_nan(named.second); });
-}
-
-std::optional<Error> explain_divergence(Model& model, const TensorMap& values, int64_t step) {
+// `values` holds the step's inputs and its old state.
+Error explain_divergence(Model& model, const TensorMap& values, int64_t step) {
   const Graph& graph = model.graph();
   const std::vector<bool> live = live_nodes(graph);
   std::vector<NodeId> nodes;
@@ -72,13 +67,40 @@ std::optional<Error> explain_divergence(Model& model, const TensorMap& values, i
     if (health[bad] == Health::Finite && variable.next != kNoNode && health[variable.next] == Health::Nan)
       bad = variable.next;
   }
-  if (health[bad] == Health::Finite) return std::nullopt;
+  if (health[bad] == Health::Finite) {
+    return Error(
+        cat("step ", step, " is not finite on this device, though it is on the reference interpreter"));
+  }
   const NodeId source = source_of(graph, health, bad, health[bad]);
   std::string message = cat("step ", step, ": the first ", health[bad] == Health::Nan ? "NaN" : "infinity",
                             " is in ", describe_node(graph, source));
   const NodeId overflow = source_of(graph, health, source, Health::Infinite);
   if (overflow != source) message += cat(", from an infinity in ", describe_node(graph, overflow));
   return Error(message, graph.origin_of(source).location);
+}
+
+}  // namespace
+
+bool any_has_nan(const TensorMap& tensors) {
+  return std::ranges::any_of(tensors, [](const auto& named) { return has_nan(named.second); });
+}
+
+Error find_divergence(BatchRunner& runner, Batches& batches, const Checkpoint& start, int64_t noticed_step) {
+  const auto replay = [&](int64_t end, bool stops_at_nan) {
+    runner.start(start.values);
+    int64_t step = start.step;
+    for (; step < end; ++step) {
+      runner.step(batches.rows_of(step));
+      if (stops_at_nan && any_has_nan(runner.state())) break;
+    }
+    return step;
+  };
+  const int64_t culprit = replay(noticed_step - 1, /*stops_at_nan=*/true);
+  if (culprit < noticed_step - 1) replay(culprit, /*stops_at_nan=*/false);
+  const std::span<const int64_t> rows = batches.rows_of(culprit);
+  TensorMap values = runner.state();
+  values.merge(runner.inputs_for(rows));
+  return explain_divergence(runner.model_for(rows), values, culprit + 1);
 }
 
 }  // namespace toposc

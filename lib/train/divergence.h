@@ -1,15 +1,17 @@
 // Finds where a NaN comes from.
 #pragma once
 
-#include "model/model.h"
+#include "train/checkpoint.h"
+#include "train/runner.h"
 
 namespace toposc {
 
-bool has_nan(const Tensor& tensor);
 bool any_has_nan(const TensorMap& tensors);
 
-// Takes the step on the reference interpreter. If its loss is not finite or its new state has a NaN, gives an
-// error that names the node where that value arises. `values` holds the step's inputs and its old state.
-std::optional<Error> explain_divergence(Model& model, const TensorMap& values, int64_t step);
+// The step that made a NaN has overwritten the state that it started from. Keeping a copy at every step
+// would slow all runs, so this one goes again from `start`, to the same bits, until the first step whose loss
+// is not finite or whose new state has a NaN. The reference interpreter takes that step, and the error names
+// the node where the value arises.
+Error find_divergence(BatchRunner& runner, Batches& batches, const Checkpoint& start, int64_t noticed_step);
 
 }  // namespace toposc

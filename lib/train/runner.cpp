@@ -134,4 +134,11 @@ const std::vector<double>& BatchRunner::step(std::span<const int64_t> rows) {
   return results_;
 }
 
+std::vector<std::string> output_names(const Graph& graph, const std::string& prefix) {
+  std::vector<std::string> names;
+  names.reserve(graph.outputs.size());
+  for (const Output& output : graph.outputs) names.push_back(prefix + output.name);
+  return names;
+}
+
 }  // namespace toposc

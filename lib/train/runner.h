@@ -55,4 +55,7 @@ class BatchRunner {
   bool must_run_alone_ = false;
 };
 
+// In the order of the values that a step gives.
+std::vector<std::string> output_names(const Graph& graph, const std::string& prefix = "");
+
 }  // namespace toposc

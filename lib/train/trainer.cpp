@@ -14,6 +14,7 @@
 #include "train/interruption.h"
 #include "train/progress.h"
 #include "train/runner.h"
+#include "train/validator.h"
 
 namespace toposc {
 namespace {
@@ -23,50 +24,6 @@ constexpr double kSecondsBetweenRedraws = 0.1;
 constexpr double kSecondsBetweenCheckpoints = 5;
 constexpr double kCheckpointSpacing = 50;
 constexpr int64_t kReportsWithoutEpochs = 10;
-
-std::vector<std::string> output_names(const Graph& graph, const std::string& prefix) {
-  std::vector<std::string> names;
-  names.reserve(graph.outputs.size());
-  for (const Output& output : graph.outputs) names.push_back(prefix + output.name);
-  return names;
-}
-
-Model validation_variant(const Model& model) {
-  GraphOptions options = model.options().graph;
-  options.purpose = Purpose::Validation;
-  return model.variant(options);
-}
-
-class Validator {
- public:
-  // Inputs that stay the same beside the training data need not be given again.
-  Validator(const Model& trained, const Dataset& training, const std::vector<std::string>& inputs)
-      : model_(validation_variant(trained)),
-        dataset_(model_, with_defaults(load_inputs(model_, inputs), training)),
-        runner_(model_, dataset_) {}
-
-  Figures evaluate(TensorMap weights) {
-    runner_.start(std::move(weights));
-    Batches batches(dataset_, std::nullopt);
-    RunningMeans means;
-    for (int64_t batch = 0; batch < dataset_.batches(); ++batch) {
-      const std::span<const int64_t> rows = batches.rows_of(batch);
-      means.add(runner_.step(rows), std::ssize(rows));
-    }
-    runner_.start({});
-    return {output_names(model_.graph(), "val_"), means.means()};
-  }
-
- private:
-  static TensorMap with_defaults(TensorMap given, const Dataset& training) {
-    if (!training.columns().empty()) given.insert(training.given().begin(), training.given().end());
-    return given;
-  }
-
-  Model model_;
-  Dataset dataset_;
-  BatchRunner runner_;
-};
 
 class Trainer {
  public:
@@ -78,7 +35,7 @@ class Trainer {
         period_(dataset.columns().empty() ? ceil_div(total_steps, kReportsWithoutEpochs) : dataset.batches()),
         batches_(dataset, job.shuffle ? std::optional(model.seed()) : std::nullopt),
         runner_(model, dataset),
-        latest_{output_names(model.graph(), ""), {}} {
+        latest_{output_names(model.graph()), {}} {
     if (!job.validation.empty()) validator_.emplace(model, dataset, job.validation);
   }
 
@@ -93,7 +50,8 @@ class Trainer {
         log.flush();
         bar.clear();
         interruption.reset();
-        stop_at_nan();
+        std::cerr << "step " << step_ << " is not finite; looking for the cause\n";
+        throw find_divergence(runner_, batches_, last_checkpoint(), step_);
       }
       if (const double now = seconds(); now >= next_redraw) {
         next_redraw = now + kSecondsBetweenRedraws;
@@ -244,31 +202,6 @@ class Trainer {
       save_tensors(job_.output, weights);
     }
     if (!job_.page.empty()) write_file(job_.page, report::training_page(model_.graph().name, series_));
-  }
-
-  // The step that made the NaN has overwritten the state that it started from. Keeping a copy at every step
-  // would slow all runs, so this one goes again from its last checkpoint, to the same bits.
-  [[noreturn]] void stop_at_nan() {
-    const int64_t noticed = step_;
-    std::cerr << "step " << noticed << " is not finite; looking for the cause\n";
-    const auto replay = [&](int64_t end, bool stops_at_nan) {
-      Checkpoint checkpoint = last_checkpoint();
-      runner_.start(std::move(checkpoint.values));
-      int64_t step = checkpoint.step;
-      for (; step < end; ++step) {
-        runner_.step(batches_.rows_of(step));
-        if (stops_at_nan && any_has_nan(runner_.state())) break;
-      }
-      return step;
-    };
-    const int64_t culprit = replay(noticed - 1, /*stops_at_nan=*/true);
-    if (culprit < noticed - 1) replay(culprit, /*stops_at_nan=*/false);
-    const std::span<const int64_t> rows = batches_.rows_of(culprit);
-    TensorMap values = runner_.state();
-    values.merge(runner_.inputs_for(rows));
-    throw explain_divergence(runner_.model_for(rows), values, culprit + 1)
-        .value_or(Error(cat("step ", culprit + 1,
-                            " is not finite on this device, though it is on the reference interpreter")));
   }
 
   Model& model_;

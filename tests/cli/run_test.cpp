@@ -50,6 +50,7 @@ TEST_CASE_FIXTURE(Affine, "wrong inputs and weights are named") {
   CHECK_CONTAINS(refuse("run affine.json --input x=absent.npy"), "absent.npy: error: cannot read it");
   CHECK_CONTAINS(refuse("run affine.json --input x=x.npy -o out.npy"), "holds one tensor");
   CHECK_CONTAINS(refuse("run affine.json --input x=x.npy --node y -o x.npy", 2), "would replace");
+  CHECK_CONTAINS(refuse("run affine.json --input x=x.npy -o affine.safetensors", 2), "would replace");
   save("other.npz", {{"net.fc.weight", Tensor({DType::F32, {3, 2}})}});
   CHECK_CONTAINS(refuse("run affine.json --input x=x.npy --weights other.npz"),
                  "no weight named 'fc.weight' in other.npz; there is a 'net.fc.weight'");

@@ -112,6 +112,11 @@ TEST_CASE("integers convert only to dtypes that hold them") {
   CHECK_CONTAINS(verdict(DType::I64, 256, DType::U8), "element 1 is 256");
   CHECK_CONTAINS(verdict(DType::I8, -1, DType::U8), "element 1 is -1");
   CHECK_CONTAINS(verdict(DType::I32, 16777217, DType::F32), "cannot hold");
+  CHECK(verdict(DType::I32, 16777218, DType::F32) == "no error");
+  CHECK_CONTAINS(verdict(DType::I32, -16777217, DType::F32), "cannot hold");
+  CHECK_CONTAINS(verdict(DType::U64, 0x1p63, DType::I64), "cannot hold");
+  CHECK_CONTAINS(verdict(DType::I64, 16777217, DType::F32), "cannot hold");
+  CHECK_CONTAINS(verdict(DType::U64, 16777217, DType::F32), "cannot hold");
   CHECK_CONTAINS(verdict(DType::U8, 2, DType::Bool), "cannot hold");
   CHECK_CONTAINS(verdict(DType::F32, 1, DType::I64), "floats convert only to floats");
   for (const NamedTensor& named : one_of_each_kind()) {

@@ -1,0 +1,3 @@
+if(TOPOSC_LLVM)
+  toposc_test(model toposc_model)
+endif()
