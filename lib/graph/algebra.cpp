@@ -132,6 +132,10 @@ Window whole_window(int rank) {
 }
 
 Value view(Value x, Shape shape, Window window, Scalar fill) {
+  // A stride that is never taken may be large enough to overflow an offset.
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 2) window.axes[axis].stride = 1;
+  }
   bool moves_nothing = shape == x.shape();
   for (int axis = 0; moves_nothing && axis < x.rank(); ++axis) {
     moves_nothing =
@@ -207,7 +211,7 @@ Value move_axis(Value x, int from, int to) {
 Value slice(Value x, int axis, int64_t start, int64_t size, int64_t step, Scalar fill) {
   Window window = whole_window(x.rank());
   window.offsets[axis] = start;
-  window.axes[axis].stride = size > 1 ? step : 1;
+  window.axes[axis].stride = step;
   Shape shape = x.shape();
   shape[axis] = size;
   return view(x, std::move(shape), std::move(window), fill);

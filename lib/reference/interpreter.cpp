@@ -60,6 +60,12 @@ Tensors run_scan(const primitive::Scan& scan, const Tensors& operands) {
   return results;
 }
 
+// Its other sizes may be too large to loop over.
+bool is_plainly_empty(const Node& node) {
+  return node.type.count() == 0 && node.as<primitive::Check>() == nullptr &&
+         node.as<primitive::Scan>() == nullptr;
+}
+
 // Computes one node. For a Result, `in` is all of its Scan's results.
 struct NodeEvaluator {
   const Graph& graph;
@@ -128,7 +134,9 @@ void Evaluation::run(const Variables& variables,
       if (uses_.at(input).last_reader == id) values.erase(input);
     }
     const Node& node = graph_.nodes[id];
-    Tensors value = std::visit(NodeEvaluator{graph_, node, variables, operands}, node.primitive);
+    Tensors value = is_plainly_empty(node)
+                        ? Tensors{Tensor(node.type)}
+                        : std::visit(NodeEvaluator{graph_, node, variables, operands}, node.primitive);
     const Use& use = uses_.at(id);
     if (use.wanted) visit(id, value.front());
     if (use.last_reader != kNoNode) values.emplace(id, std::move(value));
