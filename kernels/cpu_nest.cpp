@@ -95,9 +95,19 @@ class TaskEmitter {
   // How many of the axis's first `total` tiles are in the current block.
   Value block_length(int axis, int64_t total) {
     const int64_t block = schedule_.block[axis];
-    if (total == block * schedule_.blocks_along(nest_, axis)) return builder_.index(block);
-    return builder_.apply(ScalarOp::Min, builder_.apply(ScalarOp::Sub, {builder_.index(total), first_[axis]}),
-                          block);
+    if (!nest_.axes[axis].limit && total == block * schedule_.blocks_along(nest_, axis))
+      return builder_.index(block);
+    const Value needed = builder_.apply(ScalarOp::Min, tiles_needed(axis), total);
+    return builder_.apply(ScalarOp::Min, builder_.apply(ScalarOp::Sub, {needed, first_[axis]}), block);
+  }
+
+  Value tiles_needed(int axis) {
+    const std::optional<expr::Index> limit = nest_.axes[axis].limit;
+    if (!limit) return builder_.index(tile_.tiles_along(nest_, axis));
+    const expr::Index rounded = algebra_.scale(
+        algebra_.div(algebra_.shift(*limit, expr::kLimitStep - 1), expr::kLimitStep), expr::kLimitStep);
+    return tiles_.emitter().emit(
+        algebra_.div(algebra_.shift(rounded, tile_.span(axis) - 1), tile_.span(axis)));
   }
 
   void enter(int axis, Value step) {
@@ -245,12 +255,14 @@ class TaskEmitter {
       });
       const int64_t rest = nest_.axes[axis].extent % tile_.span(axis);
       if (rest == 0) return;
-      builder_.when(
-          builder_.apply(ScalarOp::Less, {builder_.index(whole_steps - schedule_.block[axis]), first_[axis]}),
-          [&] {
-            tiles_.move_to(axis, builder_.index(whole_steps));
-            accumulate(rest);
-          });
+      const Value is_in_block =
+          builder_.apply(ScalarOp::Less, {builder_.index(whole_steps - schedule_.block[axis]), first_[axis]});
+      const Value is_needed =
+          builder_.apply(ScalarOp::Less, {builder_.index(whole_steps), tiles_needed(axis)});
+      builder_.when(builder_.apply(ScalarOp::And, {is_in_block, is_needed}), [&] {
+        tiles_.move_to(axis, builder_.index(whole_steps));
+        accumulate(rest);
+      });
     });
     finish_tile();
   }
@@ -274,12 +286,11 @@ class TaskEmitter {
       for (TileEmitter::Point point : points) {
         point[axis] = tap;
         expr::Rewriter at_point = tiles_.at(point);
-        for (const auto [op, body] : nest_.reductions) {
-          std::vector<Expr> terms = tiles_.emitter().terms_of(op, body);
+        for (const expr::Reduction& reduction : nest_.reductions) {
+          std::vector<Expr> terms = tiles_.emitter().terms_of(reduction.op, reduction.body);
           Value from_panel = loop::kNoValue;
           if (tile_.packed) {
-            const auto factors = algebra_[body].operands;
-            terms = {factors[factors[0] == tile_.packed ? 1 : 0]};
+            std::erase(terms, *tile_.packed);
             from_panel = panel_vector(point[tile_.vector_axis]);
           }
           updates.push_back({accumulator++, exprs.size(), terms.size(), from_panel, count - (tap * lanes)});

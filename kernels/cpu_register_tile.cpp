@@ -33,8 +33,8 @@ int transposed_axis(expr::Algebra& algebra, const expr::Nest& nest, Expr operand
     const expr::Index address = algebra[part].indices[0];
     if (std::abs(algebra.stride(address, vector_axis).value_or(0)) <= expr::kShuffledStride) continue;
     for (int axis = 0; axis < nest.rank(); ++axis) {
-      const auto [extent, kind] = nest.axes[axis];
-      if (kind == Axis::Kind::Reduced && 4 * extent >= lanes && algebra.stride(address, axis) == 1)
+      if (nest.axes[axis].kind == Axis::Kind::Reduced && 4 * nest.axes[axis].extent >= lanes &&
+          algebra.stride(address, axis) == 1)
         return axis;
     }
   }
@@ -170,7 +170,8 @@ class TileSearch {
   }
 
   std::vector<int64_t> unroll_choices(int axis, int others_unrolled) const {
-    const auto [extent, kind] = nest_.axes[axis];
+    const int64_t extent = nest_.axes[axis].extent;
+    const Axis::Kind kind = nest_.axes[axis].kind;
     const bool is_vector_axis = axis == tile_.vector_axis;
     const int64_t most = is_vector_axis ? ceil_div(extent, tile_.lanes) : extent;
     std::vector<int64_t> choices = {1};
@@ -184,7 +185,7 @@ class TileSearch {
     if (kind == Axis::Kind::Reduced) {
       if (axis != innermost_reduced_ || tile_.packed) return choices;
       for (const int64_t factor : {int64_t{2}, int64_t{4}}) offer(factor);
-      if (most <= kMostUnrolledTaps) offer(most);
+      if (most <= kMostUnrolledTaps && !nest_.axes[axis].limit) offer(most);
       if (std::ranges::count(body_, axis, &Item::contiguous_axis) != 0) offer(tile_.lanes);
     } else if (reduced_ != 0) {
       for (int64_t factor = 2; factor <= (is_vector_axis ? 8 : 14); ++factor) offer(factor);

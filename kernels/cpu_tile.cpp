@@ -1,5 +1,7 @@
 #include "kernels/cpu_tile.h"
 
+#include <algorithm>
+
 #include "base/shape.h"
 
 namespace toposc::kernels {
@@ -102,7 +104,8 @@ void TileEmitter::store_at(const std::vector<Point>& points, std::span<const Val
     }
   }
   const std::vector<Value> values = emitter_.emit(exprs, results);
-  Value whole = emitter_.emit(algebra_.truth(!nest_.stores[0].condition));
+  Value whole = emitter_.emit(algebra_.truth(std::ranges::none_of(
+      nest_.stores, [](const expr::Store& store) { return store.condition.has_value(); })));
   for (size_t i = 0; i < writes.size(); ++i) writes[i].value = values[2 * i];
   for (int axis = 0; axis < nest_.rank(); ++axis) {
     if ((parallel_ & only(axis)) != 0) whole = builder_.apply(ScalarOp::And, {whole, is_whole(axis)});

@@ -26,7 +26,7 @@ constexpr std::array<Mix, 5> kMixes = {
 class BudgetSearch {
  public:
   BudgetSearch(const tensor::Program& program, const PlanSettings& settings, const CompileOptions& options,
-               const Plan& unconstrained)
+               const Strategy& lean, const Plan& unconstrained)
       : program_(program),
         settings_(settings),
         budget_(options.budget_bytes),
@@ -34,7 +34,8 @@ class BudgetSearch {
         unconstrained_arena_(unconstrained.bytes_in(Space::Arena)),
         smallest_bytes_(unconstrained.total_bytes()),
         tries_left_(std::max<int64_t>(kSearchEffort / (unconstrained.launches.size() + 1), 2)),
-        smallest_(lean_strategy(settings.machine)) {
+        lean_(lean),
+        smallest_(lean) {
     settings_.effort = PackingEffort::Quick;
   }
 
@@ -60,8 +61,8 @@ class BudgetSearch {
 
  private:
   Strategy strategy_for(const Mix& mix, int64_t target, double step) const {
-    const tensor::MemoryGoal goal = {target, settings_.machine.byte_price * std::pow(kPriceStep, step)};
-    Strategy strategy = lean_strategy(settings_.machine);
+    const tensor::MemoryGoal goal = {target, lean_.tiling.byte_price * std::pow(kPriceStep, step)};
+    Strategy strategy = lean_;
     if (mix.tiles) strategy.tiling = goal;
     if (mix.recomputes) strategy.recomputing = goal;
     strategy.recomputes_first = mix.recomputes;
@@ -96,6 +97,7 @@ class BudgetSearch {
   int64_t unconstrained_arena_;
   int64_t smallest_bytes_;
   int64_t tries_left_;
+  Strategy lean_;
   Strategy smallest_;
   std::optional<Strategy> fastest_;
   double fastest_seconds_ = 0;
@@ -126,12 +128,13 @@ void describe_concessions(const Plan& unconstrained, Plan& plan) {
 
 Scheduled place_within_budget(tensor::Program program, const PlanSettings& settings,
                               const CompileOptions& options) {
-  if (options.budget_bytes == 0)
-    return place(std::move(program), lean_strategy(settings.machine), settings, options);
-  const Scheduled unconstrained = place(program, lean_strategy(settings.machine), settings, options);
+  const tensor::MemoryGoal modest = {0, fair_byte_price(program, settings.machine)};
+  const Strategy lean = {modest, modest};
+  if (options.budget_bytes == 0) return place(std::move(program), lean, settings, options);
+  const Scheduled unconstrained = place(program, lean, settings, options);
   Scheduled chosen = unconstrained;
   if (unconstrained.plan.total_bytes() > options.budget_bytes) {
-    const Strategy strategy = BudgetSearch(program, settings, options, unconstrained.plan).run();
+    const Strategy strategy = BudgetSearch(program, settings, options, lean, unconstrained.plan).run();
     chosen = place(std::move(program), strategy, settings, options);
     describe_concessions(unconstrained.plan, chosen.plan);
   }

@@ -67,9 +67,9 @@ std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileO
 
 WeightFiller weights_from(const Graph& graph, const Plan& plan, VariableValues values) {
   return [&graph, &plan, values = std::move(values)](const Plan::Weight& weight, std::byte* destination) {
-    const Tensor value = weight.graph_node == kNoNode ? weight.constant
-                                                      : reference::evaluate(graph, weight.graph_node, values);
-    pack(value, plan.buffers[weight.buffer].layout, destination);
+    const Tensor value =
+        weight.graph_node == kNoNode ? Tensor() : reference::evaluate(graph, weight.graph_node, values);
+    pack(weight.prepare ? weight.prepare(value) : value, plan.buffers[weight.buffer].layout, destination);
   };
 }
 

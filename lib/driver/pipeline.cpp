@@ -45,10 +45,12 @@ tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
 Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
                 const CompileOptions& options) {
   const tensor::Machine& machine = settings.machine;
+  if (strategy.enlarges_weights && machine.packs_weights) use_winograd(program, machine);
   if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
   if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);
   recompute(program, machine, strategy.recomputing);
   split_reductions(program, machine);
+  skip_masked_work(program);
   choose_layouts(program, machine);
   dump_program(options, "3-tiled.tensor", program);
   auto sources = std::make_shared<KernelSources>();

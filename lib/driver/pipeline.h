@@ -15,12 +15,8 @@ struct Strategy {
   tensor::MemoryGoal tiling;
   // Tiles may then take in the copies; the other way round, only what tiles leave is recomputed.
   bool recomputes_first = false;
+  bool enlarges_weights = true;  // To save arithmetic.
 };
-
-// Saves what memory can be saved at next to no cost in time.
-inline Strategy lean_strategy(const tensor::Machine& machine) {
-  return {.recomputing = {0, machine.byte_price}};
-}
 
 tensor::Program fuse(const Graph& graph, const CompileOptions& options);
 Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,

@@ -60,6 +60,9 @@ std::vector<Expr> Nest::loads(const Algebra& algebra) const {
 }
 
 void Nest::rewrite(Rewriter& rewriter) {
+  for (Axis& axis : axes) {
+    if (axis.limit) axis.limit = rewriter(*axis.limit);
+  }
   for (Reduction& reduction : reductions) reduction.body = rewriter(reduction.body);
   for (Store& store : stores) {
     store.indices = rewriter(store.indices);
@@ -74,6 +77,7 @@ std::string Nest::to_string(const Algebra& algebra) const {
   out << "for";
   for (int axis = 0; axis < rank(); ++axis) {
     out << " i" << axis << '<' << axes[axis].extent << kKindNames[static_cast<size_t>(axes[axis].kind)];
+    if (const auto limit = axes[axis].limit) out << " until " << algebra.to_string(*limit);
   }
   const Roots roots = Roots().add(reductions).add(stores);
   out << '\n' << algebra.listing(roots.exprs, roots.indices);

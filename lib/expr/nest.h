@@ -12,6 +12,8 @@
 
 namespace toposc::expr {
 
+inline constexpr int64_t kLimitStep = 64;
+
 struct Axis {
   enum class Kind : uint8_t {
     Parallel,
@@ -20,12 +22,16 @@ struct Axis {
   };
   int64_t extent = 1;
   Kind kind = Kind::Parallel;
+  // In terms of the loop counters: the points from here on do not matter. A generator that skips them skips
+  // from the next multiple of kLimitStep, in every kernel, since what one skips another must not read.
+  std::optional<Index> limit;
   bool operator==(const Axis&) const = default;
 };
 
 struct Reduction {
   ScalarOp op = ScalarOp::Add;
-  Expr body{};  // Never f16 or bf16.
+  Expr body{};                  // Never f16 or bf16.
+  bool may_skip_zeros = false;  // See primitive::Contract.
 };
 
 struct Store {

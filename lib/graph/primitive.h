@@ -82,6 +82,8 @@ struct Reduce {
 struct Contract {
   std::vector<int> left;
   std::vector<int> right;
+  // Allows leaving out terms whose left factor is zero, though the right may be infinite or NaN.
+  bool may_skip_zeros = false;
 };
 
 // (table [batch..., n, rest...], i64 indices [batch..., picks...]) gives [batch..., picks..., rest...].

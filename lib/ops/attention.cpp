@@ -11,17 +11,25 @@ enum MatrixLabel : uint8_t { kQueries = kMaxRank, kKeys, kDepth, kValueDepth };
 
 // Multiplies tensors of one rank whose batch axes broadcast, and sums over those that are 1 in `shape`.
 Value matrix_product(Value a, const Axes& a_matrix, Value b, const Axes& b_matrix, const Axes& matrix,
-                     const Shape& shape) {
+                     const Shape& shape, bool may_skip_zeros = false) {
   const Axes batch = axes_between(0, a.rank() - 2);
   Axes kept = batch;
   std::erase_if(kept, [&](int axis) { return shape[axis] == 1 && (a.size(axis) != 1 || b.size(axis) != 1); });
-  return reshape(
-      contract_broadcasting(a, joined(batch, a_matrix), b, joined(batch, b_matrix), joined(kept, matrix)),
-      shape);
+  return reshape(contract_broadcasting(a, joined(batch, a_matrix), b, joined(batch, b_matrix),
+                                       joined(kept, matrix), may_skip_zeros),
+                 shape);
 }
 
 Shape with_last_size(Value x, int64_t size) {
   return joined(sizes_of(x, axes_between(0, x.rank() - 1)), {size});
+}
+
+// `hidden` where a query comes before its key, if the attention is causal.
+Value causally(const Call& call, Value scores, double hidden) {
+  if (!call.flag("causal")) return scores;
+  const Value keys = positions(call.builder(), scores.shape(), scores.rank() - 1);
+  return select(keys <= cast(positions(call.builder(), scores.shape(), scores.rank() - 2), keys.dtype()),
+                scores, hidden);
 }
 
 Value masked_scores(const Call& call, Value q) {
@@ -31,10 +39,7 @@ Value masked_scores(const Call& call, Value q) {
   Value scores = matrix_product(q, {kQueries, kDepth}, k, {kKeys, kDepth}, {kQueries, kKeys}, shape) *
                  call.real("scale");
   if (mask) scores = is_float(mask.dtype()) ? scores + mask : select(mask, scores, -kInfinity);
-  if (!call.flag("causal")) return scores;
-  const Value keys = positions(call.builder(), shape, q.rank() - 1);
-  return select(keys <= cast(positions(call.builder(), shape, q.rank() - 2), keys.dtype()), scores,
-                -kInfinity);
+  return scores;
 }
 
 Value per_query(Value values, Value like) { return unreduce(values, like.shape(), {like.rank() - 1}); }
@@ -43,16 +48,17 @@ Value per_query(Value values, Value like) { return unreduce(values, like.shape()
 Value expand_attend(Call& call) {
   const Value scores = masked_scores(call, call[0]);
   const Axes row = {scores.rank() - 1};
-  const Value peak = reduce(ScalarOp::Max, scores, row);
+  const Value peak = reduce(ScalarOp::Max, causally(call, scores, -kInfinity), row);
   const Value shift = detach(select(equal(peak, -kInfinity), 0, peak));
-  Value weights = exp(scores - per_query(shift, scores));
+  Value weights = causally(call, exp(scores - per_query(shift, scores)), 0);
   const Value total = sum(weights, row);
   const Value share = select(equal(total, 0), 0, 1 / total);
   call.save({shift, share});
   if (call.real("dropout_p") > 0)
     weights = lang::call(call.builder(), "dropout", {weights}, {{"p", call.real("dropout_p")}});
-  const Value mixed = matrix_product(weights, {kQueries, kKeys}, call[2], {kKeys, kValueDepth},
-                                     {kQueries, kValueDepth}, with_last_size(scores, call[2].size(-1)));
+  const Value mixed =
+      matrix_product(weights, {kQueries, kKeys}, call[2], {kKeys, kValueDepth}, {kQueries, kValueDepth},
+                     with_last_size(scores, call[2].size(-1)), call.flag("causal"));
   return mixed * per_query(share, mixed);
 }
 
@@ -62,7 +68,7 @@ Values attend_derivative(const Call& call, Value cotangent) {
   const Value k = call[1];
   const Value v = call[2];
   const Value scores = masked_scores(call, after(q, cotangent));
-  const Value weights = exp(scores - per_query(call.saved(0), scores));
+  const Value weights = causally(call, exp(scores - per_query(call.saved(0), scores)), 0);
   const Value shared = scale(cotangent, per_query(call.saved(1), cotangent));
   const Value expected = sum(scale(shared, call.result()), {q.rank() - 1});
   const Value of_weights = matrix_product(shared, {kQueries, kValueDepth}, v, {kKeys, kValueDepth},

@@ -188,7 +188,7 @@ class PlanBuilder {
       buffer.layout = value.layout.value_or(Layout());
     }
     buffer_of_[id] = add_buffer(std::move(buffer));
-    if (value.space == Space::Weight) plan_.weights.push_back({buffer_of_[id], value.recipe, value.constant});
+    if (value.space == Space::Weight) plan_.weights.push_back({buffer_of_[id], value.recipe, value.prepare});
     return buffer_of_[id];
   }
 

@@ -109,7 +109,9 @@ struct Plan {
   struct Weight {
     int buffer = 0;
     int32_t graph_node = 0;
-    Tensor constant;  // Where no node of the model holds the value. Not kept in a built plan.
+    // If set, it makes the contents from that value, or from nothing if the node is -1. A built plan has
+    // only the contents.
+    std::function<Tensor(const Tensor&)> prepare;
   };
 
   std::string name;

@@ -34,6 +34,21 @@ double stage_seconds(const Program& program, const Machine& machine, const Nest&
                   bytes / machine.private_cache_rate);
 }
 
+double fair_byte_price(const Program& program, const Machine& machine) {
+  // To save all of the memory is worth this share of the time.
+  constexpr double kWorth = 0.3;
+  double seconds = 0;
+  double bytes = 1;
+  for (const Statement& statement : program.body) {
+    if (statement.stage() == nullptr) continue;
+    seconds +=
+        (stage_seconds(program, machine, statement.stage()->nest) / machine.threads) + machine.launch_seconds;
+    for (const ValueId value : program.effects(statement).writes)
+      bytes += static_cast<double>(program.arena_bytes_of(value));
+  }
+  return kWorth * seconds / bytes;
+}
+
 // What one link of a chain adds, whatever the tile size.
 struct ChainCost::Figures {
   struct Transfer {
@@ -87,16 +102,15 @@ ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow&
   }
 }
 
-// Only what is live near the peak sets the arena's size.
 double ChainCost::price_of(ValueId value) const {
   const Dataflow::Usage& usage = flow_.usages.at(value);
   const int64_t live = usage.first() <= peak_ && peak_ <= usage.last()
                            ? live_[peak_]
                            : std::max(live_[usage.first()], live_[usage.last()]);
-  const double nearness = static_cast<double>(live) / static_cast<double>(live_[peak_]);
-  const double price = live > goal_.target_bytes ? goal_.byte_price : 0;
-  return std::max(price, machine_.byte_price * nearness) *
-         static_cast<double>(program_.values[value].type.bytes());
+  // Only what is live near the peak sets the arena's size.
+  double share = static_cast<double>(live) / static_cast<double>(live_[peak_]);
+  if (goal_.target_bytes != 0) share = live > goal_.target_bytes ? 1 : 0;
+  return goal_.byte_price * share * static_cast<double>(program_.values[value].type.bytes());
 }
 
 std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
@@ -191,7 +205,7 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
                machine_.seconds_per_byte(footprint * fraction / sharers));
     }
     gain += link.local_price * (1 - std::min(1.0, workers * fraction));
-    gain -= link.summed_bytes * (workers - 0.5) * std::max(goal_.byte_price, machine_.byte_price);
+    gain -= link.summed_bytes * (workers - 0.5) * goal_.byte_price;
     reread += link.reread_bytes;
     summed += link.summed_bytes;
     const double repeated = (reread * (tiles - 1)) + (2 * summed * (tiles + workers));

@@ -155,7 +155,7 @@ class GraphLowering {
   Expr lower(const primitive::Constant& constant, const Node& /*node*/) {
     if (const auto value = uniform_value(constant.value)) return algebra_.literal(*value);
     const ValueId value = writer_.add_value(constant.value.type(), Space::Weight);
-    program_.values[value].constant = constant.value;
+    program_.values[value].prepare = [tensor = constant.value](const Tensor& /*none*/) { return tensor; };
     return writer_.whole(value);
   }
 
@@ -234,7 +234,7 @@ class GraphLowering {
           is_reduced ? node.type.rank() + reduced_before : axis - reduced_before, shape[axis]));
       if (is_reduced) extents.push_back(shape[axis]);
     }
-    return writer_.reduce(node.type.shape, extents, reduce.op, at(operand(node, 0), indices));
+    return writer_.reduce(node.type.shape, extents, {reduce.op, at(operand(node, 0), indices)});
   }
 
   Expr lower(const primitive::Contract& contract, const Node& node) {
@@ -255,8 +255,9 @@ class GraphLowering {
       }
       factors.push_back(algebra_.cast(at(operand(node, side), indices), wide));
     }
-    const Expr sum =
-        writer_.reduce(node.type.shape, extents, ScalarOp::Add, algebra_.apply(ScalarOp::Mul, wide, factors));
+    const Expr sum = writer_.reduce(
+        node.type.shape, extents,
+        {ScalarOp::Add, algebra_.apply(ScalarOp::Mul, wide, factors), contract.may_skip_zeros});
     return writer_.map(node.type.shape, algebra_.cast(sum, node.type.dtype));
   }
 
@@ -301,7 +302,7 @@ class GraphLowering {
   }
 
   Expr lower(const primitive::Check& check, const Node& node) {
-    const Expr holds = writer_.reduce({}, operand_shape(node, 1), ScalarOp::And, operand(node, 1));
+    const Expr holds = writer_.reduce({}, operand_shape(node, 1), {ScalarOp::And, operand(node, 1)});
     if (holds == algebra_.truth(true) || operand(node, 1) == algebra_.truth(true)) return operand(node, 0);
     const ValueId flag = writer_.add_value({DType::Bool, {}}, Space::State);
     program_.faults.push_back({flag, provenance_of(current_), check.message});

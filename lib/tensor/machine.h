@@ -18,7 +18,6 @@ struct Machine {
   double memory_rate = 1.5e10;
   double launch_seconds = 5e-8;
   double barrier_seconds = 6e-7;  // For a launch that threads share.
-  double byte_price = 2e-11;      // The seconds that a byte of the arena is worth, with no budget.
   // Into how many partial results to cut each of `outputs` reductions of `length` terms, when `threads`
   // are free to share them.
   std::function<int64_t(int64_t outputs, int64_t length, bool is_contraction, int threads)> reduction_pieces;

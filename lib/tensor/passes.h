@@ -23,11 +23,17 @@ void merge_stages(Program& program);
 // Runs what frees memory early, and what only takes memory late.
 void order_for_memory(Program& program);
 
+// Rewrites 3x3 convolutions by fixed weights to take fewer multiplications, where that is much faster.
+void use_winograd(Program& program, const Machine& machine);
+
 // How hard to try for memory: each byte above the target is worth `byte_price` seconds.
 struct MemoryGoal {
   int64_t target_bytes = 0;
   double byte_price = 0;
 };
+
+// What a byte is worth when no budget is given: a small part of the time that the program spends on one.
+double fair_byte_price(const Program& program, const Machine& machine);
 
 // Computes values again instead of keeping them through the peak.
 void recompute(Program& program, const Machine& machine, const MemoryGoal& goal);
@@ -38,6 +44,9 @@ void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goa
 
 // Cuts long reductions in two stages, for parallelism and for accuracy.
 void split_reductions(Program& program, const Machine& machine);
+
+// Limits the axes of stages in loops to the part that a mask does not hide.
+void skip_masked_work(Program& program);
 
 // Gives every value a layout, and every stage a loop order.
 void choose_layouts(Program& program, const Machine& machine);

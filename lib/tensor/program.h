@@ -25,9 +25,10 @@ using ValueId = int;
 struct Value {
   Type type;  // Of one tile, once a loop has made the value its own.
   Space space = Space::Arena;
-  int node = 0;             // In Program::nodes.
-  NodeId recipe = kNoNode;  // The graph node whose value a weight holds,
-  Tensor constant;          // or the value itself, for a constant in a scan's body.
+  int node = 0;  // In Program::nodes.
+  // A weight holds the value of this graph node, if it has one, after `prepare`, if it has that.
+  NodeId recipe = kNoNode;
+  std::function<Tensor(const Tensor&)> prepare;
   bool is_gradient = false;
   std::optional<Layout> layout;
   int64_t whole_bytes = 0;  // Before tiling.

@@ -143,17 +143,19 @@ class RecomputeRound {
       if (needed.emplace(usage(value).first(), value).second)
         append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
     }
-    for (auto entry = needed.begin(); entry != needed.end();) {
-      const int writer = entry->first;
+    for (const auto& [writer, value] : needed) {
+      if (copies_.contains(value)) continue;
       Stage stage = *block_[writer].stage();
       stage.recomputed = true;
-      std::erase_if(stage.nest.stores,
-                    [&](const expr::Store& store) { return !needed.contains({writer, store.target}); });
+      std::erase_if(stage.nest.stores, [&](const expr::Store& store) {
+        return !needed.contains({usage(store.target).first(), store.target});
+      });
       read_copies(stage.nest);
       for (expr::Store& store : stage.nest.stores) {
         const ValueId original = store.target;
-        store.target = copies_[original] = program_.add_temporary(program_.values[original].type, original);
-        ++entry;
+        if (!copies_.contains(original))
+          copies_[original] = program_.add_temporary(program_.values[original].type, original);
+        store.target = copies_[original];
       }
       result.push_back({std::move(stage)});
     }

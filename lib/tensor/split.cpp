@@ -31,7 +31,8 @@ Stage detach_epilogue(Program& program, Stage& stage, int64_t pieces, Index piec
   finish.nest.reductions.clear();
   std::vector<Expr> totals;
   for (int i = 0; i < nest.reductions.size(); ++i) {
-    const auto [op, body] = nest.reductions[i];
+    const ScalarOp op = nest.reductions[i].op;
+    const Expr body = nest.reductions[i].body;
     const Expr result = algebra.reduced(i, algebra[body].dtype);
     const ValueId partial = program.add_temporary({algebra[body].dtype, shape}, model);
     nest.stores.push_back({partial, indices, result});
@@ -77,8 +78,8 @@ Expr masked(Algebra& algebra, const expr::Reduction& reduction, Expr holds) {
 int axis_to_cut(const Stage& stage, int64_t pieces) {
   int best = -1;
   for (int axis = 0; axis < stage.nest.rank(); ++axis) {
-    const auto [extent, kind] = stage.nest.axes[axis];
-    if (kind != Axis::Kind::Reduced ||
+    const int64_t extent = stage.nest.axes[axis].extent;
+    if (stage.nest.axes[axis].kind != Axis::Kind::Reduced ||
         std::ranges::count(stage.short_tiles, axis, &Stage::ShortTile::axis) != 0)
       continue;
     if (extent >= 8 * pieces || extent % pieces == 0) return axis;

@@ -39,15 +39,17 @@ Expr StageWriter::map(const Shape& shape, Expr body) {
   const bool has_lookup =
       std::ranges::any_of(node.indices, [&](Index index) { return algebra_[index].has_lookup; });
   if (node.kind != expr::Node::Kind::Apply && !has_lookup) return body;
-  return define(shape, {}, ScalarOp::Add, body);
+  return define(shape, {}, {.body = body});
 }
 
-Expr StageWriter::reduce(const Shape& shape, const Shape& extents, ScalarOp op, Expr body) {
+Expr StageWriter::reduce(const Shape& shape, const Shape& extents, expr::Reduction reduction) {
+  const ScalarOp op = reduction.op;
+  Expr& body = reduction.body;
   const DType dtype = algebra_[body].dtype;
   const int64_t length = element_count(extents);
   if (length == 0) return algebra_.literal(identity_of(op, dtype));
   body = algebra_.cast(body, widened(dtype));
-  if (length > kLongestUnrolled) return map(shape, algebra_.cast(define(shape, extents, op, body), dtype));
+  if (length > kLongestUnrolled) return map(shape, algebra_.cast(define(shape, extents, reduction), dtype));
 
   Expr total{};
   for (int64_t term = 0; term < length; ++term) {
@@ -61,7 +63,8 @@ Expr StageWriter::reduce(const Shape& shape, const Shape& extents, ScalarOp op, 
 }
 
 // The value has only the axes that the body varies along, so a broadcast is never computed twice.
-Expr StageWriter::define(const Shape& shape, const Shape& extents, ScalarOp op, Expr body) {
+Expr StageWriter::define(const Shape& shape, const Shape& extents, expr::Reduction reduction) {
+  Expr& body = reduction.body;
   Rewriter renumber(algebra_);
   Shape kept;
   std::vector<Index> indices;
@@ -80,13 +83,13 @@ Expr StageWriter::define(const Shape& shape, const Shape& extents, ScalarOp op, 
   }
   body = renumber(body);
 
-  const auto [entry, is_new] = defined_.try_emplace({body, op, kept, reduced});
+  const auto [entry, is_new] = defined_.try_emplace({body, reduction.op, kept, reduced});
   if (is_new) {
     const DType dtype = algebra_[body].dtype;
     entry->second = add_value({dtype, kept});
     Nest nest = program_.map_to(entry->second, reduced.empty() ? body : algebra_.reduced(0, dtype));
     for (const int64_t extent : reduced) nest.axes.push_back({extent, Axis::Kind::Reduced});
-    if (!reduced.empty()) nest.reductions = {{op, body}};
+    if (!reduced.empty()) nest.reductions = {reduction};
     append(std::move(nest));
   }
   return program_.load(entry->second, std::move(indices));

@@ -19,7 +19,7 @@ class StageWriter {
   // Each gives a tensor that is cheap to substitute into: a load, a literal or index arithmetic.
   Expr map(const Shape& shape, Expr body);
   // The body's variables from shape.size() on range over `extents`.
-  Expr reduce(const Shape& shape, const Shape& extents, ScalarOp op, Expr body);
+  Expr reduce(const Shape& shape, const Shape& extents, expr::Reduction reduction);
 
   ValueId add_value(Type type, Space space = Space::Arena);
   Expr whole(ValueId value) {
@@ -30,7 +30,7 @@ class StageWriter {
   void append(Nest nest);
 
  private:
-  Expr define(const Shape& shape, const Shape& extents, ScalarOp op, Expr body);
+  Expr define(const Shape& shape, const Shape& extents, expr::Reduction reduction);
 
   Program& program_;
   Algebra& algebra_;

@@ -192,9 +192,8 @@ void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goa
       // What a loop's own values may take is not known here, so a part of the target stands in for it.
       // Their memory is paid for once, and their time in every round.
       const MemoryGoal share = {goal.target_bytes >> (3 * level.depth), goal.byte_price / level.rounds};
-      Machine priced = machine;
-      priced.byte_price /= level.rounds;
-      std::ranges::move(tile_block(program, priced, share, level, use_counts), std::back_inserter(next));
+
+      std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
     }
     levels = std::move(next);
   }

@@ -114,7 +114,8 @@ size_t division_count(const Algebra& algebra, const Nest& nest) {
 void coalesce_axes(Algebra& algebra, Nest& nest) {
   for (int inner = nest.rank() - 1; inner > 0; --inner) {
     const int outer = inner - 1;
-    if (nest.axes[outer].kind != nest.axes[inner].kind) continue;
+    if (nest.axes[outer].kind != nest.axes[inner].kind || nest.axes[outer].limit || nest.axes[inner].limit)
+      continue;
     const int64_t inner_extent = nest.axes[inner].extent;
     Nest joined = nest;
     joined.axes[outer].extent *= inner_extent;
@@ -150,7 +151,8 @@ bool may_overwrite(const expr::Kernel& kernel, int written, int read) {
     const auto reads_source = [&](Expr expr) {
       return kernel.algebra[expr].kind == expr::Node::Kind::Load && kernel.algebra[expr].source == read;
     };
-    return std::ranges::none_of(nest.walk_reductions(kernel.algebra), reads_source) &&
+    return std::ranges::count(nest.stores, written, &expr::Store::target) == 1 &&
+           std::ranges::none_of(nest.walk_reductions(kernel.algebra), reads_source) &&
            std::ranges::all_of(nest.walk_stores(kernel.algebra), [&](Expr expr) {
              const expr::Node& node = kernel.algebra[expr];
              return !reads_source(expr) || (node.indices == store->indices && !store->condition);

@@ -114,7 +114,7 @@ Expr lower_fold(Algebra& algebra, StageWriter& writer, const primitive::Window& 
                  algebra.shift(algebra.variable(axis, base_shape[axis]), -window.offsets[axis]));
   }
   const Expr term = algebra.select(solver.hits, Rewriter(algebra).bind(solver.indices)(operand), zero);
-  return writer.reduce(base_shape, solver.summed, ScalarOp::Add, term);
+  return writer.reduce(base_shape, solver.summed, {ScalarOp::Add, term});
 }
 
 }  // namespace toposc::tensor
