@@ -156,7 +156,7 @@ class TileSearch {
     for (const Item& item : items_of(algebra_.walk({&operand, 1}))) {
       const bool is_transposed = along >= 0 && item.contiguous_axis == along;
       cycles_per_vector += is_transposed
-                               ? 3.0 * static_cast<double>(round_up(nest_.axes[along].extent, tile_.lanes)) /
+                               ? 4.0 * static_cast<double>(round_up(nest_.axes[along].extent, tile_.lanes)) /
                                      static_cast<double>(nest_.axes[along].extent)
                                : (item.operations + item.loads) / kOperationsPerCycle;
     }

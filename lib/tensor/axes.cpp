@@ -7,11 +7,12 @@ namespace toposc::tensor {
 
 using expr::Atom;
 
-std::optional<std::vector<Digit>> digits_of(const Algebra& algebra, Index index, int64_t size) {
+std::optional<std::vector<Digit>> digits_of(const Algebra& algebra, Index index, int64_t size,
+                                            int variable_limit) {
   std::vector<Digit> digits;
   for (const expr::Term& term : algebra[index].terms) {
     const Atom& atom = algebra[term.atom];
-    if (atom.kind != Atom::Kind::Variable || atom.source >= expr::kFirstCounter) return std::nullopt;
+    if (atom.kind != Atom::Kind::Variable || atom.source >= variable_limit) return std::nullopt;
     digits.push_back({atom.source, term.scale, atom.size});
   }
   std::ranges::sort(digits, std::greater(), &Digit::scale);

@@ -13,7 +13,8 @@ struct Digit {
 };
 
 // The axes of which `index` is a mixed-radix number that takes each value in [0, size) once, highest first.
-std::optional<std::vector<Digit>> digits_of(const Algebra& algebra, Index index, int64_t size);
+std::optional<std::vector<Digit>> digits_of(const Algebra& algebra, Index index, int64_t size,
+                                            int variable_limit = expr::kFirstCounter);
 
 // Whether the indices pair the nest's parallel points with the shape's elements one to one.
 bool is_one_to_one(const Algebra& algebra, const Nest& nest, std::span<const Index> indices,

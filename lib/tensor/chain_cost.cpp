@@ -16,8 +16,10 @@ constexpr double kExposedTraffic = 0.4;
 constexpr double kShortTileLoss = 0.01;
 // What a stage loses in a loop beyond what is modelled, chiefly to tails and cold starts.
 constexpr double kTilingLoss = 0.02;
-// Below this many rows a contraction waits on its loads.
-constexpr double kFullSpeedRows = 6;
+// What narrowing a contraction costs it, as more vectors, terms or rows.
+constexpr double kVectorOverhead = 0.2;
+constexpr double kSumOverhead = 6;
+constexpr double kRowOverhead = 1.5;
 
 }  // namespace
 
@@ -62,22 +64,16 @@ struct ChainCost::Figures {
   double reread_bytes = 0;
   double summed_bytes = 0;
   double local_price = 0;  // Of the values that become local when the chain reaches this link.
-  // For a sum of products: the points on the tiled axis's side, and on the other.
-  double side = 0;
-  double other_side = 0;
+  // Along the tiled axis: the points, how many a vector holds if it is the vector axis, and how many more
+  // points' worth of time a register tile spends on loads or on starting and finishing.
+  double points = 1;
   double lanes = 1;
+  double overhead = 0;
 
   // How much slower the stage is when its axis is cut to this fraction.
   double slowdown(double fraction) const {
-    if (side == 0) return 1;
-    const auto efficiency = [&](double points) {
-      const auto filled = [&](double vectorised, double rows) {
-        return vectorised / (std::ceil(vectorised / lanes) * lanes) *
-               std::min(1.0, 0.5 + (0.5 * rows / kFullSpeedRows));
-      };
-      return std::max(filled(points, other_side), filled(other_side, points));
-    };
-    return std::max(1.0, efficiency(side) / efficiency(std::max(1.0, std::round(side * fraction))));
+    const auto cost = [&](double count) { return ((std::ceil(count / lanes) * lanes) + overhead) / count; };
+    return std::max(1.0, cost(std::max(1.0, std::round(points * fraction))) / cost(points));
   }
 };
 
@@ -146,12 +142,19 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
       figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
                                                        std::ssize(nest.reductions));
     }
+    figures.points = static_cast<double>(nest.axes[axis].extent);
     const auto factors = factors_of(program_.algebra, nest);
-    if (!factors || ((factors->left_only | factors->right_only) & only(axis)) == 0) continue;
-    const bool is_left = (factors->left_only & only(axis)) != 0;
-    figures.side = static_cast<double>(nest.points(is_left ? factors->left_only : factors->right_only));
-    figures.other_side = static_cast<double>(nest.points(is_left ? factors->right_only : factors->left_only));
-    figures.lanes = lanes_for(program_.algebra, nest, machine_.vector_bytes);
+    if (axis == block_[position].stage()->vector_axis) {
+      figures.lanes = lanes_for(program_.algebra, nest, machine_.vector_bytes);
+      figures.overhead = factors ? kVectorOverhead * figures.lanes : 0;
+    } else if (factors && role == Link::Role::Summed) {
+      figures.points = static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Reduced)));
+      figures.overhead = kSumOverhead;
+    } else if (factors && ((factors->left_only | factors->right_only) & only(axis)) != 0) {
+      figures.points = static_cast<double>(
+          nest.points((factors->left_only & only(axis)) != 0 ? factors->left_only : factors->right_only));
+      figures.overhead = kRowOverhead;
+    }
   }
   return all;
 }

@@ -67,6 +67,8 @@ class StageLayout {
       if (const double cost = vector_cost(axis); cost <= best)
         std::tie(best, vector_axis_) = std::pair(cost, axis);
     }
+    stage_.vector_axis = vector_axis_;
+    stage_.loop_order.clear();
     for (const Axis::Kind kind : {Axis::Kind::Parallel, Axis::Kind::Serial, Axis::Kind::Reduced})
       append(stage_.loop_order, ordered(kind));
     for (const Access& access : accesses_) {
@@ -134,7 +136,7 @@ class StageLayout {
       if (stride == 1 || stride == 0) {
         cost += factors_ && (access.variables & reduced_) != 0 ? 0.25 * elements * vectors_per_point : 0;
       } else if (stride && (std::abs(*stride) <= expr::kShuffledStride || has_contiguous_axis(access))) {
-        cost += 8 * elements * vectors_per_point;
+        cost += 14 * elements * vectors_per_point;
       } else {
         cost += 3 * elements;
       }
@@ -188,7 +190,7 @@ class StageLayout {
     std::vector<int> depths;
     for (int axis = 0; axis < value.type.rank(); ++axis) {
       const Index index = access.indices[axis];
-      const auto digits = digits_of(algebra_, index, value.type.shape[axis]);
+      const auto digits = digits_of(algebra_, index, value.type.shape[axis], expr::kVariableCount);
       if (value.space == Space::Arena || !digits || digits->empty()) {
         layout.shape.push_back(value.type.shape[axis]);
         depths.push_back(algebra_[index].has_lookup ? -1 : depth_of(algebra_[index].variables));
@@ -249,7 +251,8 @@ class StageLayout {
 
 void choose_layouts(Program& program, const Machine& machine) {
   for (Value& value : program.values) {
-    if (value.space == Space::Input || value.space == Space::Output) value.layout = Layout();
+    value.layout =
+        value.space == Space::Input || value.space == Space::Output ? std::optional(Layout()) : std::nullopt;
   }
   for_each_stage(program.body, [&](Stage& stage) { StageLayout(program, machine, stage).run(); });
 }

@@ -47,6 +47,7 @@ struct Stage {
   bool is_update = false;  // Overwrites a state or a scan's carry with its next value.
   bool recomputed = false;
   std::vector<ShortTile> short_tiles;
+  int vector_axis = -1;
   std::vector<int> loop_order;  // The axes, outermost first, as the layouts suggest.
 };
 

@@ -10,12 +10,15 @@
 #include "base/lists.h"
 #include "tensor/axes.h"
 
+#include "tensor/dataflow.h"
 #include "tensor/passes.h"
 
 namespace toposc::tensor {
 namespace {
 
 constexpr int64_t kTaps = 3;
+// Operations for each element: the masks, and an activation.
+constexpr double kCostliestPadding = 12;
 
 using Matrix = std::vector<std::vector<double>>;
 
@@ -113,7 +116,7 @@ const Transform* best_transform(const Machine& machine, const Nest& nest, const 
   const auto extent = [&](int axis) { return static_cast<double>(nest.axes[axis].extent); };
   const double channels = extent(convolution.in_channel) * extent(convolution.out_channel);
   const auto seconds = [&](double work, double weights) {
-    return std::max(work / machine.operations_per_second, weights * sizeof(float) / machine.memory_rate);
+    return std::hypot(work / machine.operations_per_second, weights * sizeof(float) / machine.memory_rate);
   };
   double best_seconds = seconds(static_cast<double>(nest.points()), kTaps * kTaps * channels) / kLeastGain;
   const Transform* best = nullptr;
@@ -357,15 +360,23 @@ class ConvolutionRewrite {
   Shape patches_;  // The batch's axes, then the rows and columns of patches.
 };
 
-// The stage just before, if all it does is pad the image.
-const Nest* padding_of(const Program& program, const Block& before, Expr image) {
-  const Stage* stage = before.empty() ? nullptr : before.back().stage();
-  if (stage == nullptr || stage->nest.stores.size() != 1 || !stage->nest.reductions.empty()) return nullptr;
+// The stage that makes the image, if all it does is pad a value that stays as it is.
+const Nest* padding_of(const Program& program, const Dataflow& flow, Expr image) {
+  const auto writers_of = [&](Expr load) -> const std::vector<int>& {
+    return flow.usages.at(program.algebra[load].source).writers;
+  };
+  const Stage* stage = writers_of(image).size() == 1 ? program.body[writers_of(image)[0]].stage() : nullptr;
+  if (stage == nullptr || !stage->nest.reductions.empty() || stage->nest.stores.size() != 1) return nullptr;
   const expr::Store& store = stage->nest.stores[0];
-  const expr::Node& value = program.algebra[store.value];
+  const auto stays = [&](Expr load) {
+    return writers_of(load).empty() || writers_of(load).back() < writers_of(image)[0];
+  };
   const bool pads =
-      store.target == program.algebra[image].source && value.is(ScalarOp::Select) &&
-      program.algebra[value.operands[1]].kind == expr::Node::Kind::Load &&
+      program.algebra[store.value].is(ScalarOp::Select) &&
+      program.values[store.target].space == Space::Arena && stage->nest.loads(program.algebra).size() == 1 &&
+      stays(stage->nest.loads(program.algebra)[0]) &&
+      operation_count(program.algebra, stage->nest) <=
+          kCostliestPadding * static_cast<double>(stage->nest.points()) &&
       is_one_to_one(program.algebra, stage->nest, store.indices, program.values[store.target].type.shape);
   return pads ? &stage->nest : nullptr;
 }
@@ -375,8 +386,9 @@ const Nest* padding_of(const Program& program, const Block& before, Expr image) 
 void use_winograd(Program& program, const Machine& machine) {
   // The epilogue is written out for each element of a patch.
   constexpr size_t kLargestEpilogue = 16;
+  std::optional<Dataflow> flow;
   Block result;
-  for (Statement& statement : program.body) {
+  for (const Statement& statement : program.body) {
     const Stage* stage = statement.stage();
     const auto convolution =
         stage != nullptr && stage->nest.walk_stores(program.algebra).size() <= kLargestEpilogue
@@ -384,11 +396,12 @@ void use_winograd(Program& program, const Machine& machine) {
             : std::nullopt;
     const Transform* transform = convolution ? best_transform(machine, stage->nest, *convolution) : nullptr;
     if (transform == nullptr) {
-      result.push_back(std::move(statement));
+      result.push_back(statement);
       continue;
     }
+    if (!flow) flow.emplace(program, program.body, count_uses(program));
     ConvolutionRewrite(program, *stage, *convolution, *transform)
-        .append_to(result, padding_of(program, result, convolution->image));
+        .append_to(result, padding_of(program, *flow, convolution->image));
   }
   program.body = std::move(result);
   remove_dead_stores(program);

@@ -3,6 +3,7 @@
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include <map>
@@ -17,6 +18,9 @@ namespace toposc::cpu {
 namespace {
 
 void register_targets() {
+  // These take 40% of the time, and undo the addressing and the order that the generators chose.
+  const std::array options = {"toposc", "-disable-lsr", "-enable-misched=0"};
+  llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
