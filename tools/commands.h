@@ -10,6 +10,7 @@ std::unique_ptr<Command> make_plan_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_import_command();
 std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_schema_command();
 

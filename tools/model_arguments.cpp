@@ -61,12 +61,15 @@ void declare_setting(Arguments& arguments, const TrainKey& key, TrainOverrides& 
 
 }  // namespace
 
+void declare_dims(Arguments& arguments, Dims& dims) {
+  arguments.repeatable(
+      "--dim", "NAME=N", [&](const std::string& text) { parse_dim(text, dims); }, "Set a named size");
+}
+
 void declare_model_options(Arguments& arguments, ModelOptions& options) {
   CompileOptions& compile = options.compile;
   arguments.section("Model");
-  arguments.repeatable(
-      "--dim", "NAME=N", [&](const std::string& text) { parse_dim(text, options.graph.dims); },
-      "Set a named size");
+  declare_dims(arguments, options.graph.dims);
   arguments.repeatable("--weights", "FILE", append_to(options.weights),
                        "Load parameters from here instead of the model's own file");
   arguments.option("--seed", "N", store_integer(options.seed, 0),

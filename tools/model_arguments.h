@@ -11,6 +11,7 @@ void declare_model_options(Arguments& arguments, ModelOptions& options);
 // MODEL, and all of the above.
 void declare_model(Arguments& arguments, ModelOptions& options);
 
+void declare_dims(Arguments& arguments, Dims& dims);              // --dim
 void declare_nodes(Arguments& arguments, ModelOptions& options);  // --node
 void declare_inputs(Arguments& arguments, std::vector<std::string>& specifications);
 

@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "model/built_options.h"
 #include "model/plan_file.h"
+#include "onnx/import.h"
 #include "reference/interpreter.h"
 #include "report/budget.h"
 
@@ -49,6 +50,14 @@ void Model::load_source() {
     source_->text = options_.text;
   } else if (PlanFile::is_plan(path)) {
     source_->variables = source_->plan_file.emplace(path).variables();
+  } else if (path.extension() == ".onnx" || path.extension() == ".ONNX") {
+    onnx::Imported imported = onnx::import_model(path, {.dims = options_.graph.dims});
+    source_->text = std::make_shared<SourceFile>(SourceFile{path.string(), std::move(imported.graph)});
+    source_->is_imported = true;
+    TensorFile& variables = source_->variables.emplace();
+    for (const NamedTensor& weight : imported.weights) {
+      variables.entries.push_back({weight.name, [tensor = weight.tensor] { return tensor; }});
+    }
   } else {
     source_->text = std::make_shared<SourceFile>(SourceFile{path.string(), read_file(path, kMaxJsonBytes)});
   }

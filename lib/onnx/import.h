@@ -10,7 +10,7 @@
 
 namespace toposc::onnx {
 
-using Sizes = std::map<std::string, int64_t>;
+using Sizes = std::map<std::string, int64_t, std::less<>>;
 
 struct ImportOptions {
   Sizes dims;                // The inputs' symbolic sizes. Each must be given, and no other name.

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "onnx/draft.h"
+#include "onnx/import.h"
+
+namespace toposc::onnx {
+
+// Adds the model to the draft, with functions inlined and branches taken, and gives its outputs.
+// If they need anything unsupported, fails with a list of all that is.
+std::vector<NamedTerm> translate(const Model& model, const Sizes& dims, Draft& draft);
+
+}  // namespace toposc::onnx
