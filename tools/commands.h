@@ -12,6 +12,7 @@ std::unique_ptr<Command> make_train_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_import_command();
 std::unique_ptr<Command> make_diff_command();
+std::unique_ptr<Command> make_devices_command();
 std::unique_ptr<Command> make_schema_command();
 
 }  // namespace toposc

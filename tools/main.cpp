@@ -15,6 +15,7 @@ constexpr std::array kCommands = {
     CommandEntry{"bench", "Time one step of a model", make_bench_command},
     CommandEntry{"import", "Turn an ONNX model into a graph file and its weights", make_import_command},
     CommandEntry{"diff", "Compare the memory of two models or reports", make_diff_command},
+    CommandEntry{"devices", "List what --device can name", make_devices_command},
     CommandEntry{"schema", "Print the JSON Schema of the graph file, for editors", make_schema_command},
 };
 

@@ -1,1 +1,1 @@
-toposc_library(driver toposc_plan toposc_cpu toposc_kernels toposc_reference)
+toposc_library(driver toposc_plan toposc_cpu toposc_gpu toposc_kernels toposc_reference)

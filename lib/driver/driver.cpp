@@ -1,8 +1,5 @@
 #include "driver/driver.h"
 
-#include <atomic>
-#include <future>
-
 #include "driver/budget.h"
 #include "reference/interpreter.h"
 #include "runtime/team.h"
@@ -44,24 +41,16 @@ std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileO
   const std::vector<expr::Kernel>& kernels = scheduled.kernels->kernels;
   const auto compile = backend_for(scheduled.plan, options).make_compiler();
   std::vector<KernelCode> code(kernels.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < kernels.size(); i = next++) {
-      Dump dump;
-      if (!options.dump_folder.empty()) {
-        dump = [&](std::string_view extension, std::string_view contents) {
-          write_dump(options, cat("kernel-", i, ".", extension), contents);
-        };
-        dump("nest", to_string(kernels[i]));
-      }
-      code[i] = compile(kernels[i], dump);
+  for_each_in_parallel(kernels.size(), [&](size_t i) {
+    Dump dump;
+    if (!options.dump_folder.empty()) {
+      dump = [&](std::string_view extension, std::string_view contents) {
+        write_dump(options, cat("kernel-", i, ".", extension), contents);
+      };
+      dump("nest", to_string(kernels[i]));
     }
-  };
-  std::vector<std::future<void>> helpers;
-  while (helpers.size() + 1 < std::min<size_t>(available_threads(), kernels.size()))
-    helpers.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& helper : helpers) helper.get();
+    code[i] = compile(kernels[i], dump);
+  });
   return code;
 }
 

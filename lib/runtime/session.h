@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,11 @@ class Session {
   // Waits for the steps so far. A failed check, such as an index out of range, is thrown as an Error by
   // `step`, `read` or `finish`, whichever learns of it first.
   virtual void finish() {}
+
+  // If so, a caller may write and start a step while the one before it runs, and keep the device busy.
+  virtual bool overlaps_steps() const { return false; }
+  // Then this gives a scalar output of the step before the latest, and waits only for that step.
+  virtual Tensor read_previous(size_t /*port*/) { throw std::logic_error("steps do not overlap here"); }
 
   // Runs one step, and gives the seconds that each of the plan's launches took, over all its iterations.
   virtual std::vector<double> profile_step() = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <future>
 
 #include "base/shape.h"
 
@@ -36,6 +37,18 @@ int available_threads() {
   if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0)
     count = std::min(count, ceil_div(quota, period));
   return static_cast<int>(std::max<int64_t>(count, 1));
+}
+
+void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work) {
+  std::atomic<size_t> next = 0;
+  const auto take_turns = [&] {
+    for (size_t i = next++; i < count; i = next++) work(i);
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min<size_t>(available_threads(), count))
+    helpers.push_back(std::async(std::launch::async, take_turns));
+  take_turns();
+  for (std::future<void>& helper : helpers) helper.get();
 }
 
 Team::Team(int threads) : shares_(threads) {

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -9,6 +10,10 @@ namespace toposc {
 
 // How many threads this process can keep busy, by its affinity mask and its control group's quota.
 int available_threads();
+
+// Calls `work(0)` to `work(count - 1)` on all those threads. For compiling, where starting threads is no
+// cost.
+void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work);
 
 // Threads that live as long as a session. Each starts on its own share of a job's tasks, so that it finds
 // the same data in its cache every step, and then takes from the others' shares. A thread that the system

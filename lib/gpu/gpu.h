@@ -1,0 +1,37 @@
+// Runs plans on Vulkan devices.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "runtime/plan.h"
+
+namespace toposc::gpu {
+
+struct DeviceInfo {
+  std::string name;
+  std::string kind;  // Such as "discrete GPU".
+  std::string driver;
+  bool is_software = false;
+  int64_t memory_bytes = 0;
+  int subgroup_size = 0;
+  std::vector<std::string> lacks;  // What some plans need and it does not have.
+  std::string obstacle;            // Why it can run no plan at all, if so.
+};
+
+// Best first, so that the first is the default. Fails if there is no loader or no device.
+std::vector<DeviceInfo> list_devices();
+
+struct SessionOptions {
+  int device = 0;  // In `list_devices`.
+  bool use_cache = true;
+  bool poison_arena = false;
+  // Bytes in one allocation, if the device allows that many, and in one copy through the host.
+  int64_t largest_block = INT64_MAX;
+  int64_t largest_transfer = int64_t{16} << 20;
+};
+
+std::unique_ptr<Session> open_session(const Plan& plan, const std::vector<KernelCode>& code,
+                                      const WeightFiller& fill_weight, const SessionOptions& options);
+
+}  // namespace toposc::gpu
