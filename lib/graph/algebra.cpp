@@ -43,12 +43,17 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 
 std::optional<Scalar> uniform_value(Value x) {
   const Graph& graph = x.builder().graph();
-  const Node* node = &graph.nodes[graph.resolve(x.id())];
+  // Looks only a few names deep, so that asking of each link in a long chain of them is not quadratic.
+  const auto named_by = [&](NodeId id) {
+    for (int depth = 0; depth < 8 && graph.nodes[id].call; ++depth) id = graph.dependencies(id).front();
+    return &graph.nodes[id];
+  };
+  const Node* node = named_by(x.id());
   if (const auto* repeated = node->as<primitive::View>()) {
     const Window& window = repeated->window;
     const bool repeats = std::ranges::all_of(window.axes, [](auto axis) { return axis.base_axis < 0; }) &&
                          std::ranges::all_of(window.offsets, [](int64_t offset) { return offset == 0; });
-    if (repeats) node = &graph.nodes[graph.resolve(node->inputs[0])];
+    if (repeats) node = named_by(node->inputs[0]);
   }
   const auto* constant = node->as<primitive::Constant>();
   if (constant == nullptr || constant->value.count() != 1) return std::nullopt;

@@ -43,6 +43,7 @@ int axis_in(int64_t axis, int rank) {
 }
 
 Axes axes_in(const Ints& axes, int rank) {
+  if (axes.size() > kMaxRank) fail("expected at most ", kMaxRank, " axes, found ", axes.size());
   Axes found;
   for (const int64_t axis : axes) {
     found.push_back(axis_in(axis, rank));

@@ -49,7 +49,7 @@ TEST_CASE("a transposed convolution scatters each element through the kernel") {
   }
 }
 
-TEST_CASE("argsort is a stable sort, and cumsum a running total, at every length") {
+TEST_CASE("argsort is a stable sort, topk its start, and cumsum a running total, at every length") {
   for (int64_t size = 0; size <= 34; ++size) {
     CAPTURE(size);
     Model model;
@@ -60,6 +60,9 @@ TEST_CASE("argsort is a stable sort, and cumsum a running total, at every length
     lang::Ints wanted(size);
     std::iota(wanted.begin(), wanted.end(), 0);
     std::ranges::sort(wanted, {}, [&](int64_t i) { return std::pair(keys.at(i).as_integer(), i); });
+    const int64_t count = (size * size / 3) % (size + 1);
+    const Tensor top = model.evaluate(model.op("topk_indices", {x}, {{"k", count}, {"largest", false}}));
+    for (int64_t i = 0; i < count; ++i) CHECK(top.at(i).as_integer() == wanted[i]);
     int64_t total = 0;
     for (int64_t i = 0; i < size; ++i) {
       total += keys.at(i).as_integer();
