@@ -10,6 +10,8 @@ namespace {
 // A chain is given up after this many statements in a row that cannot join it.
 constexpr int kLongestGap = 16;
 constexpr int kLookahead = 12;
+// Overlaps add up, so longer chains of windows recompute too much.
+constexpr size_t kMostWindows = 12;
 
 constexpr VariableSet kAxes = only(expr::kFirstCounter) - 1;
 
@@ -161,16 +163,90 @@ Link ChainFinder::link_for(const Chain& chain, int position) const {
 }
 
 Chain ChainFinder::grow(int first, int axis, int longest) const {
-  Chain chain = {first, {{Link::Role::Tiled, axis}}};
+  const auto extent_of = [&](int position, int along) {
+    return block_[position].stage()->nest.axes[along].extent;
+  };
+  Chain chain = {first, extent_of(first, axis), {{Link::Role::Tiled, axis, extent_of(first, axis)}}};
   size_t length = 1;
   for (int position = first + 1;
        position < block_.size() && chain.links.size() < std::min<size_t>(longest, length + kLongestGap);
        ++position) {
     chain.links.push_back(link_for(chain, position));
-    if (chain.links.back().is_inside()) length = chain.links.size();
+    if (!chain.links.back().is_inside()) continue;
+    chain.links.back().span = extent_of(position, chain.links.back().axis);
+    length = chain.links.size();
   }
   chain.links.resize(length);
   return chain;
+}
+
+// Makes the window cover what a tile of the reader needs of the value.
+bool ChainFinder::widen(Link& window, int& value_axis, ValueId value, const Nest& reader,
+                        const Link& read_along) const {
+  Algebra& algebra = program_.algebra;
+  for (const Expr load : reader.loads(algebra)) {
+    const std::vector<Index>& indices = algebra[load].indices;
+    if (algebra[load].source != value) continue;
+    const auto varies = [&](Index index) { return (algebra[index].variables & only(read_along.axis)) != 0; };
+    if (std::ranges::count_if(indices, varies) != 1) return false;
+    const auto index = std::ranges::find_if(indices, varies);
+    const int64_t stride = algebra.stride(*index, read_along.axis).value_or(0);
+    const expr::Sum& rest = algebra[algebra.add(
+        *index, algebra.variable(read_along.axis, reader.axes[read_along.axis].extent), -stride)];
+    const int64_t offset = (stride * read_along.offset) + rest.min;
+    const int64_t end = (stride * (read_along.offset + read_along.extra - 1)) + rest.max + 1;
+    if (window.span == 0) {
+      window = {Link::Role::Tiled, -1, stride * read_along.span, offset, end - offset, true};
+      value_axis = static_cast<int>(index - indices.begin());
+    }
+    if (stride <= 0 || window.span != stride * read_along.span || value_axis != index - indices.begin() ||
+        (rest.variables & ~kAxes) != 0)
+      return false;
+    const int64_t widest_end = std::max(end, window.offset + window.extra);
+    window.offset = std::min(window.offset, offset);
+    window.extra = widest_end - window.offset;
+  }
+  return true;
+}
+
+// For the statement just before the chain, if it makes one value, and for the chain alone.
+std::optional<Link> ChainFinder::window_for(const Chain& chain) const {
+  const int position = chain.first - 1;
+  const Stage* stage = position >= 0 ? block_[position].stage() : nullptr;
+  if (stage == nullptr || stage->nest.stores.size() != 1) return std::nullopt;
+  const expr::Store& store = stage->nest.stores[0];
+  const Dataflow::Usage& usage = flow_.usages.at(store.target);
+  if (usage.escapes || usage.writers.size() != 1 || usage.last() >= chain.first + chain.links.size())
+    return std::nullopt;
+  if (usage.readers.empty()) return std::nullopt;
+  Link window;
+  int value_axis = 0;
+  for (const int reader : usage.readers) {
+    if (reader < chain.first || !widen(window, value_axis, store.target, block_[reader].stage()->nest,
+                                       chain.links[reader - chain.first]))
+      return std::nullopt;
+  }
+  const int64_t size = program_.values[store.target].type.shape[value_axis];
+  window.axis =
+      axis_matching(position, store.target, true, Sweep{value_axis, size, program_.algebra.constant(0)});
+  return window.axis >= 0 && stage->nest.axes[window.axis].extent == size ? std::optional(window)
+                                                                          : std::nullopt;
+}
+
+std::vector<Chain> ChainFinder::grow_backward(int last, int axis) const {
+  const int64_t extent = block_[last].stage()->nest.axes[axis].extent;
+  Chain chain = {last, extent, {{Link::Role::Tiled, axis, extent}}};
+  const auto overwrites = [&](ValueId value) { return contains(flow_.effects[chain.first].reads, value); };
+  std::vector<Chain> chains;
+  while (chain.links.size() <= kMostWindows) {
+    const std::optional<Link> window = window_for(chain);
+    if (!window) break;
+    chain.links.insert(chain.links.begin(), *window);
+    --chain.first;
+    if (std::ranges::any_of(flow_.effects[last].writes, overwrites)) break;
+    if (window->extra > 0) chains.push_back(chain);
+  }
+  return chains;
 }
 
 }  // namespace toposc::tensor

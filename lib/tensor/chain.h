@@ -33,6 +33,13 @@ struct Link {
   };
   Role role = Role::Before;
   int axis = -1;
+  // Tile t of the chain's T takes the points [t * step + offset, (t + 1) * step + offset + extra) of this
+  // axis, where step is T * span / Chain::extent. Only a window has an offset or an extra. Its tiles overlap
+  // and overhang, as the rows that a convolution reads do, and so all that it makes stays in the loop.
+  int64_t span = 0;
+  int64_t offset = 0;
+  int64_t extra = 0;
+  bool is_window = false;
 
   bool is_inside() const { return role == Role::Tiled || role == Role::Summed; }
 };
@@ -40,6 +47,7 @@ struct Link {
 // A link for each statement from `first` on.
 struct Chain {
   int first = 0;
+  int64_t extent = 0;
   std::vector<Link> links;
 };
 
@@ -49,6 +57,9 @@ class ChainFinder {
 
   // The longest chain, of at most `longest` statements, that starts on that axis of that stage.
   Chain grow(int first, int axis, int longest) const;
+
+  // The same for the chains that end there, and have windows.
+  std::vector<Chain> grow_backward(int last, int axis) const;
 
   bool can_tile(int position, int axis) const;
   const std::vector<Access>& accesses(int position) const { return accesses_[position]; }
@@ -61,10 +72,12 @@ class ChainFinder {
   std::optional<Sweep> sweep_of(int position, int axis, ValueId value, bool is_store) const;
   int axis_matching(int position, ValueId value, bool is_store, const std::optional<Sweep>& sweep) const;
   Link link_for(const Chain& chain, int position) const;
+  std::optional<Link> window_for(const Chain& chain) const;
+  bool widen(Link& window, int& value_axis, ValueId value, const Nest& reader, const Link& read_along) const;
   int follow(const Chain& chain, int position) const;
   int axis_wanted_later(const Chain& chain, int position) const;
 
-  const Program& program_;
+  Program& program_;
   const Block& block_;
   const Dataflow& flow_;
   std::vector<std::vector<Access>> accesses_;

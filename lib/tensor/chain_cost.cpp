@@ -60,6 +60,7 @@ struct ChainCost::Figures {
   bool is_inside = false;
   int64_t granule = 1;  // Tile sizes must be multiples of this.
   double seconds = 0;
+  double overlap = 0;  // The share of the axis that each tile computes again.
   std::vector<Transfer> transfers;
   double reread_bytes = 0;
   double summed_bytes = 0;
@@ -111,14 +112,17 @@ double ChainCost::price_of(ValueId value) const {
 
 std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
   std::vector<Figures> all(chain.links.size());
-  const int64_t first_extent = block_[chain.first].stage()->nest.axes[chain.links[0].axis].extent;
+
   for (int i = 0; i < all.size(); ++i) {
-    const auto [role, axis] = chain.links[i];
-    if (!chain.links[i].is_inside()) continue;
+    const Link& link = chain.links[i];
+    const Link::Role role = link.role;
+    const int axis = link.axis;
+    if (!link.is_inside()) continue;
     const int position = chain.first + i;
     const Nest& nest = block_[position].stage()->nest;
     Figures& figures = all[i];
-    figures = {true, first_extent / std::gcd(first_extent, nest.axes[axis].extent), seconds_[position]};
+    figures = {true, chain.extent / std::gcd(chain.extent, link.span), seconds_[position],
+               static_cast<double>(link.extra) / static_cast<double>(link.span)};
     for (const Access& access : finder_.accesses(position)) {
       const auto bytes = static_cast<double>(access.bytes);
       const bool is_after_loop =
@@ -168,7 +172,7 @@ std::vector<int64_t> ChainCost::tile_sizes(int64_t extent) const {
       const int64_t even = ceil_div(extent, count);
       sizes.push_back(even > 2 * lanes && extent % count != 0 ? round_up(even, lanes) : even);
     }
-    for (const int64_t size : {power, 3 * power}) {
+    for (const int64_t size : {power, 3 * power, 5 * power, 7 * power}) {
       if (extent % size == 0 || size % lanes == 0) sizes.push_back(size);
     }
   }
@@ -193,21 +197,25 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
   const double migration = tiling.is_parallel ? 1.5 / machine_.shared_cache_rate : 0;
 
   double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
+  double overlap = 0;
   double reread = 0;
   double summed = 0;
   for (size_t i = 0; i < figures.size(); ++i) {
     const Figures& link = figures[i];
     if (!link.is_inside) continue;
     if (tiling.size % link.granule != 0) return;
-    gain += shared(link.seconds, threads) -
-            (shared(link.seconds * fraction * (link.slowdown(fraction) + kTilingLoss), sharers) *
-             busiest_share / fraction);
+    gain +=
+        shared(link.seconds, threads) - (shared(link.seconds * (fraction + link.overlap) *
+                                                    (link.slowdown(fraction + link.overlap) + kTilingLoss),
+                                                sharers) *
+                                         busiest_share / fraction);
     for (const auto [bytes, footprint] : link.transfers) {
       gain += bytes / threads *
               (machine_.seconds_per_byte(footprint / threads) + migration -
                machine_.seconds_per_byte(footprint * fraction / sharers));
     }
-    gain += link.local_price * (1 - std::min(1.0, workers * fraction));
+    overlap = std::max(overlap, link.overlap);
+    gain += link.local_price * (1 - (workers * (fraction + overlap)));
     gain -= link.summed_bytes * (workers - 0.5) * goal_.byte_price;
     reread += link.reread_bytes;
     summed += link.summed_bytes;
@@ -222,7 +230,7 @@ std::vector<Tiling> ChainCost::best_tilings(const Chain& chain) const {
   std::vector<Tiling> best(chain.links.size());
   if (chain.links.size() < 2) return best;
   const std::vector<Figures> figures = figures_of(chain);
-  const int64_t extent = block_[chain.first].stage()->nest.axes[chain.links[0].axis].extent;
+  const int64_t extent = chain.extent;
   for (const int64_t size : tile_sizes(extent)) {
     try_tiling(figures, extent, {size, false}, best);
     if (threads_ > 1) try_tiling(figures, extent, {size, true}, best);

@@ -6,7 +6,7 @@
 namespace toposc::tensor {
 
 struct Tiling {
-  int64_t size = 0;  // Along the first stage's axis; the others' tiles are in proportion.
+  int64_t size = 0;  // Out of Chain::extent.
   // Threads take whole tiles; otherwise tiles run in turn, and threads share each stage.
   bool is_parallel = false;
   double gain = 0;  // In seconds, memory included at its price.

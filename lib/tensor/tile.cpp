@@ -28,13 +28,17 @@ class LoopWriter {
         chain_(tiled.chain),
         depth_(depth),
         size_(tiled.tiling.size),
-        extent_(block[chain_.first].stage()->nest.axes[chain_.links[0].axis].extent),
+        extent_(chain_.extent),
         repeat_{ceil_div(extent_, size_)},
         counter_(algebra_.variable(expr::kFirstCounter + depth, repeat_.count)) {
     const int last = chain_.first + static_cast<int>(chain_.links.size()) - 1;
     for (int position = chain_.first; position <= last; ++position) {
       for (const ValueId value : flow.effects[position].writes) {
-        if (const auto sweep = finder.sweep_if_local(chain_, value, last)) local_[value] = *sweep;
+        const Link& link = chain_.links[position - chain_.first];
+        if (const auto sweep = finder.sweep_if_local(chain_, value, last)) {
+          local_[value] = {sweep->value_axis, tile_of(link.is_window ? link.span : sweep->span), link.offset,
+                           link.extra};
+        }
       }
     }
   }
@@ -48,19 +52,26 @@ class LoopWriter {
     Block after;
     for (size_t i = 0; i < chain_.links.size(); ++i) {
       Statement& statement = block_[chain_.first + i];
-      const auto [role, axis] = chain_.links[i];
+      const Link::Role role = chain_.links[i].role;
       if (role == Link::Role::Summed) after.push_back({sum_over_tiles(*statement.stage())});
-      if (chain_.links[i].is_inside()) restrict_to_tile(*statement.stage(), axis);
+      if (chain_.links[i].is_inside()) restrict_to_tile(*statement.stage(), chain_.links[i]);
       (chain_.links[i].is_inside() ? repeat_.body : (role == Link::Role::Before ? result : after))
           .push_back(std::move(statement));
     }
-    for (const auto& [value, sweep] : local_)
-      program_.values[value].type.shape[sweep.value_axis] = tile_of(sweep.span);
+    for (const auto& [value, tile] : local_)
+      program_.values[value].type.shape[tile.axis] = tile.step + tile.extra;
     result.push_back({std::move(repeat_)});
     std::ranges::move(after, std::back_inserter(result));
   }
 
  private:
+  struct ValueTile {
+    int axis;
+    int64_t step;
+    int64_t offset;
+    int64_t extra;
+  };
+
   int64_t tile_of(int64_t extent) const {
     return static_cast<int64_t>(static_cast<__int128>(extent) * size_ / extent_);
   }
@@ -80,19 +91,22 @@ class LoopWriter {
 
   std::vector<Index> within_tile(ValueId value, std::vector<Index> indices) {
     if (const auto local = local_.find(value); local != local_.end()) {
-      Index& index = indices[local->second.value_axis];
-      index = algebra_.add(index, counter_, -tile_of(local->second.span));
+      Index& index = indices[local->second.axis];
+      index = algebra_.shift(algebra_.add(index, counter_, -local->second.step), -local->second.offset);
     }
     return indices;
   }
 
-  void restrict_to_tile(Stage& stage, int axis) {
-    int64_t& extent = stage.nest.axes[axis].extent;
-    const int64_t size = tile_of(extent);
-    if (extent % size != 0) stage.short_tiles.push_back({axis, depth_, extent % size});
-    extent = size;
+  void restrict_to_tile(Stage& stage, const Link& link) {
+    int64_t& extent = stage.nest.axes[link.axis].extent;
+    const int64_t step = tile_of(link.span);
+    if (!link.is_window && extent % step != 0)
+      stage.short_tiles.push_back({link.axis, depth_, extent % step});
+    extent = step + link.extra;
     Rewriter rewriter(algebra_);
-    rewriter.bind(axis, algebra_.add(algebra_.variable(axis, size), counter_, size));
+    rewriter.bind(
+        link.axis,
+        algebra_.shift(algebra_.add(algebra_.variable(link.axis, extent), counter_, step), link.offset));
     stage.nest.rewrite(rewriter.on_leaf(
         [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
           if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
@@ -111,7 +125,7 @@ class LoopWriter {
   Repeat repeat_;
   Index counter_;
   int64_t chunk_ = 1;
-  std::unordered_map<ValueId, Sweep> local_;
+  std::unordered_map<ValueId, ValueTile> local_;
 };
 
 // The chains, no two overlapping, that gain the most together. Indexed by their first statement.
@@ -121,21 +135,29 @@ std::vector<std::optional<TiledChain>> choose_chains(const Block& block, const C
   const int longest = std::clamp(kSearchWork / count, kShortestLimit, kLongestChain);
   std::vector<std::optional<TiledChain>> chosen(count);
   std::vector<double> gain_from(count + 1);
-  for (int first = count; first-- > 0;) {
-    gain_from[first] = gain_from[first + 1];
-    const Stage* stage = block[first].stage();
+  std::vector<std::vector<Chain>> windowed(count);
+  for (int position = count; position-- > 0;) {
+    std::vector<Chain> chains = std::move(windowed[position]);
+    const Stage* stage = block[position].stage();
     for (int axis = 0; stage != nullptr && axis < stage->nest.rank(); ++axis) {
-      if (!finder.can_tile(first, axis) || stage->nest.axes[axis].kind != Axis::Kind::Parallel) continue;
-      Chain chain = finder.grow(first, axis, longest);
+      if (!finder.can_tile(position, axis) || stage->nest.axes[axis].kind != Axis::Kind::Parallel) continue;
+      chains.push_back(finder.grow(position, axis, longest));
+      for (Chain& chain : finder.grow_backward(position, axis))
+        windowed[chain.first].push_back(std::move(chain));
+    }
+    gain_from[position] = gain_from[position + 1];
+    for (Chain& chain : chains) {
       const std::vector<Tiling> tilings = cost.best_tilings(chain);
       size_t best_length = 0;
-      for (size_t length = 1; length <= tilings.size(); ++length) {
-        const double gain = tilings[length - 1].gain + gain_from[first + length];
-        if (tilings[length - 1].gain > 0 && gain > gain_from[first])
-          std::tie(gain_from[first], best_length) = std::pair(gain, length);
+      // Windows are sized for the whole of their chain.
+      for (size_t length = chain.links[0].is_window ? tilings.size() : 1; length <= tilings.size();
+           ++length) {
+        const double gain = tilings[length - 1].gain + gain_from[position + length];
+        if (tilings[length - 1].gain > 0 && gain > gain_from[position])
+          std::tie(gain_from[position], best_length) = std::pair(gain, length);
       }
       chain.links.resize(best_length);
-      if (best_length != 0) chosen[first] = {std::move(chain), tilings[best_length - 1]};
+      if (best_length != 0) chosen[position] = {std::move(chain), tilings[best_length - 1]};
     }
   }
   return chosen;
