@@ -21,8 +21,10 @@ struct LimitReached : std::runtime_error {
 const Converters& all_converters() {
   static const Converters kConverters = [] {
     Converters all;
-    for (const auto family : {elementwise_converters, shape_converters, index_converters, reduce_converters,
-                              window_converters, layer_converters, recurrent_converters}) {
+    for (const auto family :
+         {elementwise_converters, shape_converters, index_converters, reduce_converters, window_converters,
+          layer_converters, attention_converters, recurrent_converters, sample_converters,
+          quantize_converters, signal_converters, control_converters}) {
       all.merge(family());
     }
     return all;
