@@ -20,6 +20,7 @@ std::string_view line_of(std::string_view text, int line) {
 }
 
 std::string excerpt(const Location& location) {
+  if (location.file->text.find('\0') != std::string::npos) return "";
   const int first_column = std::max(1, location.column - kCharactersBeforeCaret);
   std::string before = first_column > 1 ? "..." : "";
   std::string after;

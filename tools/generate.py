@@ -19,7 +19,9 @@ ROOT = Path(__file__).resolve().parent.parent
 REPOSITORIES = {"gpt2": "openai-community/gpt2", "llama": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 
 
-def continued(graph: Path, weights: str, prompt: list[int], count: int, toposc: str, more: list[str]) -> list[int]:
+def continued(
+    graph: Path, weights: str, prompt: list[int], count: int, toposc: str, more: list[str]
+) -> list[int]:
     """The prompt's tokens, and `count` more."""
     total = len(prompt) + count
     with tempfile.TemporaryDirectory() as scratch:
@@ -42,7 +44,9 @@ def main() -> None:
     options, more = parser.parse_known_args()
     download = importlib.import_module("huggingface_hub").hf_hub_download
     repository = REPOSITORIES[options.model]
-    tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(download(repository, "tokenizer.json"))
+    tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(
+        download(repository, "tokenizer.json")
+    )
     prompt = tokenizer.encode(options.prompt).ids
     if not prompt:
         parser.error("the prompt is empty")

@@ -74,17 +74,14 @@ Value Elaborator::within(Origin origin, const std::function<Value()>& action) {
 }
 
 void Elaborator::count_nodes(int64_t count, TextPosition position) {
-  if (count > kMaxExpandedNodes - expanded_) {
-    document_.fail_at(position,
-                      cat("the graph expands to more than the limit of ", kMaxExpandedNodes, " nodes"));
-  }
+  expanded_ += count;
+  check_expanded_size(document_, expanded_, position);
 }
 
 Elaborator::Operands Elaborator::expand_block(Frame& frame) {
   const Block& block = frame.block;
   frame.values.resize(block.definitions.size());
   count_nodes(std::ssize(block.definitions), block.json->position);
-  expanded_ += std::ssize(block.definitions);
   const Expression& first_result = block.results.front();
   for (const int index : block.order) {
     const Definition& definition = block.definitions[index];
@@ -179,7 +176,6 @@ Operand Elaborator::operand(Frame& frame, const Expression& expression, Owner& o
       const int count = ++owner.nested[op];
       const std::string name = owner.name + "/" + op + (count > 1 ? std::to_string(count) : "");
       count_nodes(1, json.position);
-      ++expanded_;
       return node(frame, expression, name, name, owner);
   }
 }

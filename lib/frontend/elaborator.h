@@ -11,7 +11,6 @@ using lang::Operand;
 using lang::Value;
 using lang::Values;
 
-inline constexpr int64_t kMaxExpandedNodes = 2'000'000;
 inline constexpr int kMaxExpansionDepth = 600;  // Of nested nodes and calls together.
 
 class Elaborator {
@@ -74,7 +73,6 @@ class Elaborator {
   Sizes file_sizes_;
   std::unordered_map<std::string, NodeId> names_;
   std::vector<const std::string*> bound_;  // The keys of `names_`, oldest first.
-  std::vector<const Block*> calls_;
   int depth_ = 0;
   int64_t expanded_ = 0;
 };

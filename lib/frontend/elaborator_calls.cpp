@@ -54,8 +54,6 @@ Elaborator::Operands Elaborator::invoke(const Frame& caller, const Expression& e
                                         Operands arguments) {
   const Block& function = *expression.function;
   const TextPosition position = expression.json->position;
-  if (std::ranges::count(calls_, &function) > 0)
-    document_.fail_at(position, cat("the function '", function.name, "' calls itself"));
   if (name.size() > kMaxNameBytes)
     document_.fail_at(position, cat("a call's whole name may have at most ", kMaxNameBytes, " bytes"));
   Dims dims;
@@ -63,11 +61,8 @@ Elaborator::Operands Elaborator::invoke(const Frame& caller, const Expression& e
     dims[dim] = caller.sizes.integer(*expression.json->find("dims")->find(dim));
   const Sizes sizes(document_, std::move(dims), &file_sizes_);
   Frame frame{function, sizes, name + ".", shown_name, std::move(arguments)};
-  calls_.push_back(&function);
   try {
-    Operands results = expand_block(frame);
-    calls_.pop_back();
-    return results;
+    return expand_block(frame);
   } catch (const Error& error) {
     throw Error(cat(error.what(), "\nnote: '", name, "' calls ", function.name, " on line ", position.line),
                 error.location);
@@ -92,7 +87,8 @@ Value Elaborator::call(const Frame& frame, const Expression& expression, const s
       const std::string each = cat(name, ".", i);
       std::ranges::copy(invoke(frame, expression, each, i + 1 == count ? shown_name : each, operands),
                         operands.begin());
-      count_nodes(std::min(count - 1 - i, kMaxExpandedNodes + 1) * (expanded_ - before), repeat->position);
+      const int64_t to_come = std::min(count - 1 - i, kMaxExpandedNodes) * (expanded_ - before);
+      check_expanded_size(document_, expanded_ + to_come, repeat->position);
     }
     for (size_t i = 0; i < function.results.size(); ++i) {
       const std::string result = cat(name, ".", result_name(function.results[i]));

@@ -17,6 +17,43 @@ void collect_needs(const Expression& expression, std::vector<int>& needs) {
   for (const Expression& operand : expression.operands) collect_needs(operand, needs);
 }
 
+// Calls `visit` with each function that the expression calls, and how many times it surely does.
+template <typename Visit>
+void for_each_call(const Expression& expression, const Visit& visit) {
+  for (const Expression& operand : expression.operands) for_each_call(operand, visit);
+  if (expression.function == nullptr) return;
+  const Json* repeat = expression.json->find("repeat");
+  const int64_t* count = repeat != nullptr ? repeat->as<int64_t>() : nullptr;
+  visit(*expression.function,
+        repeat == nullptr ? 1 : std::clamp<int64_t>(count != nullptr ? *count : 0, 0, kMaxExpandedNodes));
+}
+
+// Refuses recursion, and functions that double at each level, before any time is spent expanding them.
+void check_calls(const JsonDocument& document, const std::vector<Block*>& blocks) {
+  std::unordered_map<const Block*, int> index;
+  for (const Block* block : blocks) index.emplace(block, index.size());
+  std::vector<Dependent> items;
+  std::vector<std::vector<int64_t>> counts(blocks.size());
+  for (const Block* block : blocks) {
+    items.push_back({block->name, block->json->position, {}});
+    for (const Definition& definition : block->definitions) {
+      if (!definition.expression) continue;
+      for_each_call(*definition.expression, [&](const Block& callee, int64_t count) {
+        items.back().needs.push_back(index.at(&callee));
+        counts[index.at(block)].push_back(count);
+      });
+    }
+  }
+  std::vector<int64_t> sizes(blocks.size());
+  for (const int at : dependency_order(document, items)) {
+    sizes[at] = std::ssize(blocks[at]->definitions);
+    for (size_t call = 0; call < counts[at].size(); ++call) {
+      sizes[at] += counts[at][call] * sizes[items[at].needs[call]];
+      check_expanded_size(document, sizes[at], items[at].position);
+    }
+  }
+}
+
 void check_version(const JsonDocument& document) {
   const Json* version = document.root().find("toposc");
   document.object(document.root());
@@ -243,6 +280,14 @@ Syntax::Syntax(const JsonDocument& document) {
   }
   parser.parse_body(top, "outputs");
   for (Block* body : bodies) parser.parse_body(*body, "out");
+  bodies.push_back(&top);
+  check_calls(document, bodies);
+}
+
+void check_expanded_size(const JsonDocument& document, int64_t nodes, TextPosition position) {
+  if (nodes > kMaxExpandedNodes)
+    document.fail_at(position,
+                     cat("the graph expands to more than the limit of ", kMaxExpandedNodes, " nodes"));
 }
 
 }  // namespace toposc::frontend

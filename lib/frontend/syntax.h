@@ -10,6 +10,7 @@ namespace toposc::frontend {
 
 inline constexpr int64_t kGraphFormatVersion = 1;
 inline constexpr size_t kMaxNameBytes = 1024;
+inline constexpr int64_t kMaxExpandedNodes = 2'000'000;
 
 struct Block;
 
@@ -61,5 +62,7 @@ struct Syntax {
   Block top;
   std::unordered_map<std::string_view, Block> functions;
 };
+
+void check_expanded_size(const JsonDocument& document, int64_t nodes, TextPosition position);
 
 }  // namespace toposc::frontend

@@ -83,6 +83,7 @@ class TreeBuilder {
   std::string explain(std::string_view message, size_t offset) const {
     if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF"))
       return "the file is UTF-16; save it as UTF-8";
+    if (text_.substr(0, 16).find('\0') != std::string_view::npos) return "this is a binary file";
     const std::string_view rest = text_.substr(offset);
     const size_t previous = text_.substr(0, offset).find_last_not_of(" \t\r\n");
     const bool after_comma = previous != std::string_view::npos && text_[previous] == ',';

@@ -23,7 +23,7 @@ void check_against_built(const ModelOptions& asked, const ModelOptions& built, c
           "--target");
   require(compile.threads == 0 || compile.threads == built.compile.threads || compile.threads == plan.threads,
           "--threads");
-  for (auto [key, value] : asked.graph.train) {
+  for (const auto& [key, value] : asked.graph.train) {
     const bool agrees = key == "epochs" || key == "steps" ||
                         (built.graph.train.contains(key) && built.graph.train.at(key) == value);
     std::string option = "--" + key;

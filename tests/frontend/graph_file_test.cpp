@@ -180,7 +180,7 @@ TEST_CASE("errors point at the cause, and suggest the remedy") {
   CHECK_CONTAINS(
       build_error(
           R"("functions": {"f": {"nodes": {"y": {"op": "f"}}, "out": "y"}}, "nodes": {"y": {"op": "f"}}, "outputs": ["y"])"),
-      "calls itself");
+      "'f' depends on itself");
   CHECK_CONTAINS(error_of([] { build_text(R"({"toposc": 2, "later": 1})"); }),
                  "expected format version 1, found 2");
 }
@@ -194,11 +194,22 @@ TEST_CASE("a long chain is read in any order on the default stack, and deep nest
         Numbers{-1});
   const auto nested = [](int depth) {
     std::string node = "1";
-    for (int i = 0; i < depth; ++i) node = R"({"op": "neg", "in": )" + node + "}";
+    for (int i = 0; i < depth; ++i) node.insert(0, R"({"op": "neg", "in": )").append("}");
     return node;
   };
   CHECK(node_error(nested(600)) == "no error");
   CHECK_CONTAINS(node_error(nested(1000)), "deeper than the limit of 600");
+}
+
+TEST_CASE("functions that double at each level are refused before they are expanded") {
+  std::string text =
+      R"({"toposc": 1, "nodes": {"y": {"op": "f40"}}, "outputs": "y", "functions": {"f0": {"nodes": {"y": {"op": "neg", "in": 1}}, "out": "y"})";
+  for (int i = 0; i < 40; ++i) {
+    text += cat(",\"f", i + 1, R"(": {"out": "y", "nodes": {"x": {"op": "f)", i, R"("}, "y": {"op": "f)", i,
+                "\"}}}");
+  }
+  CHECK_CONTAINS(error_of([&] { GraphFile(std::make_shared<SourceFile>(SourceFile{"", text + "}}"})); }),
+                 "more than the limit");
 }
 
 TEST_CASE("a fixed batch can be changed, through the reshapes that spell it out") {
