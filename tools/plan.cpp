@@ -13,7 +13,10 @@
 namespace toposc {
 namespace {
 
-// A page has the curve unasked only while planning several times over stays quick.
+// Each point of the curve is a search, so a page that was not asked for one has few, and a large plan's has
+// none.
+constexpr int kFineCurvePoints = 7;
+constexpr int kCoarseCurvePoints = 2;
 constexpr size_t kMostStepsForDefaultCurve = 300;
 
 bool output_takes_colour() {
@@ -52,8 +55,8 @@ Model largest_variant(Model& model, const std::string& dim) {
   return with_dim(model, dim, largest.value_or(smallest));
 }
 
-std::vector<report::CurvePoint> curve_of(const Model& model) {
-  return report::trade_off_curve([&](int64_t budget) {
+std::vector<report::CurvePoint> curve_of(const Model& model, int points_between) {
+  return report::trade_off_curve(points_between, [&](int64_t budget) {
     CompileOptions compile = model.options().compile;
     compile.budget_bytes = budget;
     compile.dump_folder.clear();
@@ -88,7 +91,7 @@ class PlanCommand : public Command {
     if (!largest_.empty()) model = largest_variant(model, largest_);
     report::Report report = report_of(model);
     if (curve_ || (format_ == Format::Html && report.steps.size() <= kMostStepsForDefaultCurve)) {
-      report.curve = curve_of(model);
+      report.curve = curve_of(model, curve_ ? kFineCurvePoints : kCoarseCurvePoints);
     }
     // A plan that is over its budget is still shown, since that is how one learns why.
     write(render(report));

@@ -23,8 +23,7 @@ void require_within_budget(const Plan& plan, const Graph& graph) {
               {}, ExitStatus::OverBudget);
 }
 
-std::vector<CurvePoint> trade_off_curve(const std::function<Plan(int64_t)>& plan_within) {
-  constexpr int kPointsBetween = 7;
+std::vector<CurvePoint> trade_off_curve(int points_between, const std::function<Plan(int64_t)>& plan_within) {
   const auto point_at = [&](int64_t budget) {
     const Plan plan = plan_within(budget);
     return CurvePoint{plan.total_bytes(), plan.bytes_in(Space::Arena), plan.estimated_seconds()};
@@ -33,8 +32,8 @@ std::vector<CurvePoint> trade_off_curve(const std::function<Plan(int64_t)>& plan
   const int64_t smallest = points.back().total_bytes;
   // Time rises fastest near the smallest plan, so the points draw closer there.
   int64_t excess = points.front().total_bytes - smallest;
-  for (int i = 0; i < kPointsBetween && excess > 1; ++i) {
-    const int64_t budget = smallest + excess * 3 / 5;
+  for (int i = 0; i < points_between && excess > 1; ++i) {
+    const int64_t budget = smallest + excess * points_between / (points_between + 4);
     points.push_back(point_at(budget));
     excess = std::min(budget, points.back().total_bytes) - smallest;
   }

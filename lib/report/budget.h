@@ -13,7 +13,8 @@ void require_within_budget(const Plan& plan, const Graph& graph);
 
 // Plans that trade time for memory, from the fastest to the smallest; none is beaten on both counts.
 // `plan_within` takes a budget, or 0 for none, and gives the smallest plan if none fits.
-std::vector<CurvePoint> trade_off_curve(const std::function<Plan(int64_t budget)>& plan_within);
+std::vector<CurvePoint> trade_off_curve(int points_between,
+                                        const std::function<Plan(int64_t budget)>& plan_within);
 
 inline constexpr int64_t kLargestDimTried = int64_t{1} << 30;
 

@@ -175,7 +175,8 @@ class DotWriter {
     std::vector<std::string> operands;
     for (const int input : node.inputs) operands.push_back(cat("#", input));
     for (const Scalar number : node.numbers) operands.push_back(cat(number));
-    out_ << "  " << id << " [label=<<table border='0' cellspacing='0' cellpadding='3' rows='*' columns='*' color='#999999'>"
+    out_ << "  " << id
+         << " [label=<<table border='0' cellspacing='0' cellpadding='3' rows='*' columns='*' color='#999999'>"
          << record_row(cat("#", value.node), node.label)
          << record_row(node.role ? kRoleNames[static_cast<size_t>(*node.role)] : node.op,
                        node.value ? cat(type, " = ", *node.value) : type)

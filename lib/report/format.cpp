@@ -143,9 +143,7 @@ void Table::add(std::vector<std::string> cells, std::string_view style) {
   rows_.push_back({std::move(cells), style});
 }
 
-void Table::add_line(const std::string& text, std::string_view style) {
-  rows_.push_back({{printable(text)}, style});
-}
+void Table::add_line(const std::string& text) { rows_.push_back({{printable(text)}}); }
 
 std::string Table::str(std::string_view indent) const {
   std::string text;

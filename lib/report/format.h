@@ -41,7 +41,7 @@ class Table {
   // `style` is an ANSI sequence for the whole row, or empty.
   void add(std::vector<std::string> cells, std::string_view style = {});
   // A line that takes no part in the alignment.
-  void add_line(const std::string& text, std::string_view style = {});
+  void add_line(const std::string& text);
   std::string str(std::string_view indent = {}) const;
 
  private:

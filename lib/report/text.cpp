@@ -24,6 +24,7 @@ int64_t scaled(int64_t part, int64_t whole, int64_t scale) {
 
 std::string summary_text(const Report& report, const Styles& styles) {
   constexpr int64_t kBarWidth = 24;
+  constexpr size_t kConcessionsShown = 6;
   Table parts("lrrl");
   const auto exact = [](int64_t bytes) { return format_count(bytes) + " bytes"; };
   parts.add({"Total", format_bytes(report.total_bytes), exact(report.total_bytes)}, styles.strong);
@@ -37,7 +38,11 @@ std::string summary_text(const Report& report, const Styles& styles) {
   for (const Headline& headline : headlines_of(report)) {
     headlines.add({headline.title, headline.value, headline.remark}, headline.alarming ? styles.alarm : "");
   }
-  for (const std::string& concession : report.concessions) headlines.add_line("  " + concession);
+  const size_t shown = std::min(kConcessionsShown, report.concessions.size());
+  for (size_t i = 0; i < shown; ++i) headlines.add_line("  " + report.concessions[i]);
+  if (shown < report.concessions.size()) {
+    headlines.add_line(cat("  And ", report.concessions.size() - shown, " more, which --json lists."));
+  }
   return cat(styled(printable(report.name), styles.strong), ": ", printable(join(settings_of(report))),
              "\n\n", parts.str(), "\n", headlines.str(), styled(std::string(kNotCounted), styles.faint),
              "\n");

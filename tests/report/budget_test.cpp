@@ -26,7 +26,7 @@ TEST_CASE("a plan over its budget names the budget that fits and the largest ten
 
 TEST_CASE("the curve runs from the fastest plan to the smallest, and drops those that are beaten") {
   const std::vector<std::pair<int64_t, double>> plans = {{1000, 1}, {600, 3}, {300, 2}, {100, 5}};
-  const std::vector<CurvePoint> curve = trade_off_curve([&](int64_t budget) {
+  const std::vector<CurvePoint> curve = trade_off_curve(7, [&](int64_t budget) {
     const auto fits = [&](const auto& plan) { return budget == 0 || plan.first <= budget; };
     const auto [bytes, seconds] = *std::find_if(plans.begin(), plans.end() - 1, fits);
     return Plan{.launches = {{.estimated_seconds = seconds}}, .space_bytes = {0, 0, 0, 0, bytes}};
