@@ -39,6 +39,16 @@ ResizeTarget resize_target(Node& node) {
   return target;
 }
 
+// With aligned corners, ONNX's reference spaces the samples by the length before it is rounded down, and ONNX
+// Runtime and PyTorch by the length after.
+void check_whole_lengths(Term x, const ResizeTarget& target) {
+  for (size_t i = 0; i < target.factors.size() && target.sizes.empty(); ++i) {
+    const double length = target.factors[i] * static_cast<double>(x.size(target.axes[i]));
+    if (std::abs(length - std::floor(length)) < 1e-6 * length) continue;
+    fail("'align_corners' is ambiguous where a scale gives the length ", length, "; export it with sizes");
+  }
+}
+
 // Also Upsample, which is Resize as it was in opset 10.
 Term convert_resize(Node& node) {
   node.ignore("extrapolation_value");  // It concerns only tf_crop_and_resize, which is refused.
@@ -52,6 +62,7 @@ Term convert_resize(Node& node) {
       {"exclude_outside", node.flag("exclude_outside")},
       {"antialias", node.flag("antialias")},
       {"axis", target.axes}};
+  if (node.text("coordinate_transformation_mode", "") == "align_corners") check_whole_lengths(node[0], target);
   if (!target.sizes.empty()) attributes["size"] = target.sizes;
   if (!target.factors.empty()) attributes["scale_factor"] = target.factors;
   return op("interpolate", {node[0]}, attributes);

@@ -27,7 +27,8 @@ Term fourier_transform(Term x, int64_t length, int64_t results, bool inverse) {
   if (length < 1 || length > kMaxTransformLength)
     fail("expected a length from 1 to ", kMaxTransformLength, ", found ", length);
   Draft& draft = x.draft();
-  const Term samples = widen(slice(x, -2, 0, length));
+  // In f32, a long sum of rounded terms would be far less exact than an FFT.
+  const Term samples = cast(slice(x, -2, 0, length), DType::F64);
   // Reducing in integers keeps the angles exact.
   const Term steps =
       op("remainder", {along(arange(draft, samples.size(-2)), 0, 2) * arange(draft, results), length});
