@@ -82,6 +82,11 @@ std::span<const int64_t> Batches::rows_of(int64_t step) {
   return std::span(order_).subspan(first, std::min(dataset_.batch_rows(), dataset_.rows() - first));
 }
 
+std::span<const int64_t> Batches::rows_after(int64_t step) {
+  const bool ends_epoch = !dataset_.columns().empty() && (step + 1) % dataset_.batches() == 0;
+  return ends_epoch ? std::span<const int64_t>() : rows_of(step + 1);
+}
+
 void gather_rows(const Tensor& column, std::span<const int64_t> rows, const Tensor& batch) {
   const int64_t width = column.count() / column.shape()[0];
   const int64_t source_bytes = width * size_of(column.dtype());

@@ -38,7 +38,10 @@ class Batches {
   // Without a seed, the rows keep their order.
   Batches(const Dataset& dataset, std::optional<uint64_t> seed) : dataset_(dataset), seed_(seed) {}
 
+  // Good until the rows of another epoch are asked for.
   std::span<const int64_t> rows_of(int64_t step);
+  // Those of the following step, or none if that would start to read the data set again.
+  std::span<const int64_t> rows_after(int64_t step);
 
  private:
   const Dataset& dataset_;

@@ -53,6 +53,7 @@ BatchRunner::BatchRunner(Model& model, const Dataset& dataset) : dataset_(datase
 void BatchRunner::start(TensorMap given) {
   for (Lane& lane : lanes_) lane.session.reset();
   current_ = nullptr;
+  is_ahead_ = false;
   given_ = std::move(given);
 }
 
@@ -120,17 +121,25 @@ void BatchRunner::enter(Lane& lane) {
   current_ = &lane;
 }
 
-const std::vector<double>& BatchRunner::step(std::span<const int64_t> rows) {
+void BatchRunner::launch(Lane& lane, std::span<const int64_t> rows) {
+  for (const Feed& feed : lane.feeds) {
+    gather_rows(*feed.column, rows, feed.batch);
+    lane.session->write(feed.port, feed.batch);
+  }
+  lane.session->step();
+}
+
+const std::vector<double>& BatchRunner::step(std::span<const int64_t> rows,
+                                             std::span<const int64_t> following) {
   Lane& lane = lane_for(rows);
   if (&lane != current_) enter(lane);
   Session& session = *lane.session;
-  for (const Feed& feed : lane.feeds) {
-    gather_rows(*feed.column, rows, feed.batch);
-    session.write(feed.port, feed.batch);
-  }
-  session.step();
+  if (!is_ahead_) launch(lane, rows);
+  is_ahead_ = following.size() == rows.size() && session.overlaps_steps();
+  if (is_ahead_) launch(lane, following);
   results_.clear();
-  for (const size_t port : lane.outputs) results_.push_back(session.read(port).at(0).as_real());
+  for (const size_t port : lane.outputs)
+    results_.push_back((is_ahead_ ? session.read_previous(port) : session.read(port)).at(0).as_real());
   return results_;
 }
 

@@ -16,8 +16,9 @@ class BatchRunner {
   // Closes the sessions, to free their memory. The state is kept, and the next step opens them again.
   void suspend();
 
-  // Gives the graph's outputs, each of which has one element.
-  const std::vector<double>& step(std::span<const int64_t> rows);
+  // Gives the graph's outputs, each of which has one element. `following` promises that the next call is
+  // `step` with those rows, so that a device can start on them while these are read.
+  const std::vector<double>& step(std::span<const int64_t> rows, std::span<const int64_t> following = {});
 
   // What the steps have updated, and else what `start` was given. It is good only until the next step.
   TensorMap state();
@@ -44,6 +45,7 @@ class BatchRunner {
 
   Lane& lane_for(std::span<const int64_t> rows);
   void enter(Lane& lane);
+  static void launch(Lane& lane, std::span<const int64_t> rows);
   void open(Lane& lane, const TensorMap& values);
 
   const Dataset& dataset_;
@@ -52,6 +54,7 @@ class BatchRunner {
   Lane* current_ = nullptr;  // The one that has the state. If none has, `given_` does.
   TensorMap given_;
   std::vector<double> results_;
+  bool is_ahead_ = false;  // The following step has been started.
   bool must_run_alone_ = false;
 };
 

@@ -106,30 +106,35 @@ class Trainer {
     runner_.start(std::move(checkpoint.values));
   }
 
-  // Takes a step and does what falls due after it. False if it finds a NaN.
-  bool advance(StepLog& log, ProgressBar& bar) {
+  // Unless `pauses`, the device may go on to the following step, and the state is not to be read.
+  void take_step(bool pauses) {
     const std::span<const int64_t> rows = batches_.rows_of(step_);
     try {
-      latest_.values = runner_.step(rows);
+      latest_.values = pauses ? runner_.step(rows) : runner_.step(rows, batches_.rows_after(step_));
     } catch (const Error& error) {
       if (error.status != ExitStatus::Failed) throw;
       throw Error(cat(error.what(), "\nnote: training stopped in step ", step_ + 1), error.location);
     }
     ++step_;
     means_.add(latest_.values, std::ssize(rows));
+  }
+
+  // Takes a step and does what falls due after it. False if it finds a NaN.
+  bool advance(StepLog& log, ProgressBar& bar) {
+    const int64_t step = step_ + 1;
     is_interrupted_ = Interruption::is_pending();
-    const bool is_last = step_ == total_steps_ || is_interrupted_;
+    const bool is_last = step == total_steps_ || is_interrupted_;
+    const bool ends_period = step % period_ == 0 || step == total_steps_;
+    const bool is_due =
+        job_.checkpoint_every > 0 ? step % job_.checkpoint_every == 0 : seconds() >= next_checkpoint_;
+    const bool saves = !job_.checkpoint.empty() && (is_due || is_last);
+    take_step(/*pauses=*/is_last || ends_period || saves);
+
     const bool is_finite = std::isfinite(latest_.values[0]);
-    Figures validation;
-    if (is_finite && (step_ % period_ == 0 || step_ == total_steps_)) validation = end_period(bar);
+    const Figures validation = is_finite && ends_period ? end_period(bar) : Figures();
     log.add(step_, latest_, validation);
     if (!job_.page.empty()) record(validation);
-    if (!is_finite) return false;
-
-    const bool is_due =
-        job_.checkpoint_every > 0 ? step_ % job_.checkpoint_every == 0 : seconds() >= next_checkpoint_;
-    const bool saves = !job_.checkpoint.empty() && (is_due || is_last);
-    if ((saves || is_last) && any_has_nan(runner_.state())) return false;
+    if (!is_finite || ((saves || is_last) && any_has_nan(runner_.state()))) return false;
     if (saves) {
       log.flush();
       write_checkpoint();

@@ -31,7 +31,8 @@ Figures Validator::evaluate(TensorMap weights) {
   RunningMeans means;
   for (int64_t batch = 0; batch < dataset_.batches(); ++batch) {
     const std::span<const int64_t> rows = batches.rows_of(batch);
-    means.add(runner_.step(rows), std::ssize(rows));
+    const bool is_last = batch + 1 == dataset_.batches();
+    means.add(is_last ? runner_.step(rows) : runner_.step(rows, batches.rows_after(batch)), std::ssize(rows));
   }
   runner_.start({});
   return {output_names(model_.graph(), "val_"), means.means()};

@@ -14,8 +14,10 @@
 namespace toposc {
 
 pid_t Shell::start(const std::string& arguments) const {
-  std::string script = R"(cd "$0" && GRAPHS="$1/graphs" && exec "$2/toposc" >stdout 2>stderr )" + arguments +
-                       " $TOPOSC_TEST_OPTIONS";
+  const size_t command_end = std::min(arguments.find(' '), arguments.size());
+  const std::string script =
+      cat(R"(cd "$0" && GRAPHS="$1/graphs" && exec "$2/toposc" >stdout 2>stderr )",
+          arguments.substr(0, command_end), " $TOPOSC_TEST_OPTIONS", arguments.substr(command_end));
   std::array<std::string, 6> words = {"sh", "-c", script, folder(), TOPOSC_SOURCE_DIR, TOPOSC_BINARY_DIR};
   std::array<char*, words.size() + 1> argv{};
   for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();

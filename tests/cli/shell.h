@@ -21,7 +21,7 @@ struct Outcome {
 class Shell : public Scratch {
  public:
   // The arguments go through sh, in which $GRAPHS is the folder of examples. $TOPOSC_TEST_OPTIONS, such as
-  // "--device vulkan", is added to them.
+  // "--device vulkan", goes before their own.
   pid_t start(const std::string& arguments) const;
   Outcome wait(pid_t process) const;
   Outcome toposc(const std::string& arguments) const { return wait(start(arguments)); }
