@@ -4,7 +4,7 @@
 
 #include "base/lists.h"
 #include "base/shape.h"
-#include "kernels/cpu_tile.h"
+#include "kernels/cpu_prefetch.h"
 
 namespace toposc::kernels {
 
@@ -39,6 +39,9 @@ namespace {
 // An epilogue of more instructions than this, over the whole tile, is a loop.
 constexpr int64_t kLargestUnrolledEpilogue = 150;
 
+// A shorter sum is over before a line could arrive.
+constexpr int64_t kShortestSumToPrefetch = 48;
+
 class TaskEmitter {
  public:
   TaskEmitter(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
@@ -55,7 +58,8 @@ class TaskEmitter {
         parallel_(nest.variables_of(Axis::Kind::Parallel)),
         reduction_blocks_(schedule.block_count(nest, Axis::Kind::Reduced)),
         first_(nest.rank(), builder.index(0)),
-        steps_(nest.rank()) {
+        steps_(nest.rank()),
+        prefetcher_(PanelPrefetcher::plan(kernel, nest, schedule)) {
     for (int axis = 0; axis < nest.rank(); ++axis) {
       if (nest.axes[axis].kind == Axis::Kind::Reduced) reduced_.push_back(axis);
       if (nest.axes[axis].kind == Axis::Kind::Serial) looped_.push_back(axis);
@@ -200,50 +204,17 @@ class TaskEmitter {
     });
   }
 
-  // A weight in panels is one stream for each vector of the tile. While a task sweeps one block of them, it
-  // fetches the next, a little at each step, so that memory and arithmetic overlap.
   void start_prefetching() {
-    const auto factors = factors_of(algebra_, nest_);
-    if (!factors || tile_.packed || result_lanes() == 1) return;
-    int64_t length = tile_.lanes;
-    int64_t block = tile_.lanes;
-    for (const int axis : reduced_) {
-      length *= nest_.axes[axis].extent;
-      block *= schedule_.block[axis] * tile_.unroll[axis];
-    }
-    for (const Expr factor : {factors->left, factors->right}) {
-      const expr::Node& load = algebra_[algebra_.walk({&factor, 1}).front()];
-      if (load.kind != expr::Node::Kind::Load || !kernel_.arguments[load.source].streamed ||
-          (load.variables & only(tile_.vector_axis)) == 0)
-        continue;
-      if (algebra_.stride(load.indices[0], reduced_.back()) != tile_.lanes ||
-          schedule_.block[tile_.vector_axis] != 1 || schedule_.tiles_per_task(nest_) == 1)
-        continue;
-      for (int axis = 0; axis < nest_.rank(); ++axis) enter(axis, builder_.index(0));
-      const auto address_now = [&] {
-        const expr::Index address = tiles_.at(TileEmitter::Point(nest_.rank()))(load.indices[0]);
-        return tiles_.emitter().emit(
-            expr::Rewriter(algebra_).bind(expr::kLane, algebra_.constant(0))(address));
-      };
-      const Value next_block = builder_.apply(ScalarOp::Add, address_now(), block);
-      for (const int axis : reduced_) tiles_.move_to(axis, builder_.index(0));
-      const Value next_panel =
-          builder_.apply(ScalarOp::Add, address_now(), length * tile_.unroll[tile_.vector_axis]);
-      stream_ = {load.source, builder_.add_variable({DType::I64}), length,
-                 ceil_div(tile_.lanes * tile_.unroll[reduced_.back()], schedule_.tiles_per_task(nest_))};
-      builder_.set(stream_->cursor, builder_.select(is_last_block_, next_panel, next_block));
-    }
-  }
-
-  void prefetch() {
-    if (!stream_) return;
-    const Value cursor = builder_.get(stream_->cursor);
-    for (int64_t i = 0; i < tile_.unroll[tile_.vector_axis]; ++i)
-      builder_.prefetch(stream_->memory, cursor, i * stream_->length);
-    builder_.set(stream_->cursor, builder_.apply(ScalarOp::Add, cursor, stream_->advance));
+    if (!prefetcher_) return;
+    for (int axis = 0; axis < nest_.rank(); ++axis) enter(axis, builder_.index(0));
+    prefetcher_->start_block(builder_, tiles_, is_last_block_);
   }
 
   void reduce_tile() {
+    if (result_lanes() > 1 && nest_.points(~parallel_) >= kShortestSumToPrefetch &&
+        getenv("NOPF") == nullptr) {
+      builder_.when(is_last_block_, [&] { prefetch_epilogue(builder_, kernel_, nest_, tiles_); });
+    }
     for (size_t i = 0; i < accumulators_.size(); ++i) builder_.set(accumulators_[i], identity_for(i));
     const int axis = reduced_.back();
     const int64_t whole_steps = nest_.axes[axis].extent / tile_.span(axis);
@@ -251,7 +222,7 @@ class TaskEmitter {
       builder_.repeat(builder_.index(0), block_length(axis, whole_steps), [&](Value step) {
         enter(axis, step);
         accumulate(tile_.span(axis));
-        prefetch();
+        if (prefetcher_) prefetcher_->step(builder_);
       });
       const int64_t rest = nest_.axes[axis].extent % tile_.span(axis);
       if (rest == 0) return;
@@ -267,6 +238,22 @@ class TaskEmitter {
     finish_tile();
   }
 
+  // The factor with fewer points stays in registers while the other's pass through one.
+  std::vector<int> product_order(const std::vector<TileEmitter::Point>& points) const {
+    std::vector<int> order = first_integers(points.size());
+    const auto factors = factors_of(algebra_, nest_);
+    if (!factors) return order;
+    const expr::VariableSet held = tile_.points(factors->left_only) < tile_.points(factors->right_only)
+                                       ? factors->left_only
+                                       : factors->right_only;
+    std::ranges::sort(order, {}, [&](int number) {
+      TileEmitter::Point passing = points[number];
+      for (int axis = 0; axis < nest_.rank(); ++axis) passing[axis] *= (held & only(axis)) != 0 ? 0 : 1;
+      return std::pair(passing, number);
+    });
+    return order;
+  }
+
   // Adds the first `count` terms of the current step along the innermost reduced axis.
   void accumulate(int64_t count) {
     struct Update {
@@ -280,10 +267,12 @@ class TaskEmitter {
     const int lanes = axis == tile_.vector_axis ? tile_.lanes : 1;
     const std::vector<TileEmitter::Point> points = tiles_.points(parallel_);
     std::vector<Expr> exprs;
+    const std::vector<int> order = product_order(points);
     std::vector<Update> updates;
     for (int64_t tap = 0; tap * lanes < count; ++tap) {
-      size_t accumulator = tap % tile_.chains * sum_count();
-      for (TileEmitter::Point point : points) {
+      for (const int number : order) {
+        size_t accumulator = (tap % tile_.chains * sum_count()) + (number * nest_.reductions.size());
+        TileEmitter::Point point = points[number];
         point[axis] = tap;
         expr::Rewriter at_point = tiles_.at(point);
         for (const expr::Reduction& reduction : nest_.reductions) {
@@ -368,16 +357,9 @@ class TaskEmitter {
     });
   }
 
-  struct Stream {
-    int memory;
-    int cursor;
-    int64_t length;
-    int64_t advance;
-  };
-
   loop::Builder& builder_;
   expr::Algebra& algebra_;
-  const expr::Kernel& kernel_;
+  expr::Kernel& kernel_;
   const expr::Nest& nest_;
   const CpuSchedule& schedule_;
   const RegisterTile& tile_;
@@ -395,7 +377,7 @@ class TaskEmitter {
   std::vector<int> accumulators_;  // By chain, then point, then reduction.
   std::vector<int> sum_memories_;  // By reduction, if the epilogue is a loop.
   std::unordered_map<int64_t, Value> panel_vectors_;
-  std::optional<Stream> stream_;
+  std::optional<PanelPrefetcher> prefetcher_;
 };
 
 }  // namespace

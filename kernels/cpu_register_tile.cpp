@@ -26,6 +26,13 @@ int64_t RegisterTile::points(VariableSet variables) const {
   return product;
 }
 
+bool is_heavy(const expr::Algebra& algebra, const expr::Nest& nest) {
+  const auto is_elementary_function = [&](Expr part) {
+    return algebra[part].kind == expr::Node::Kind::Apply && is_elementary(algebra[part].op);
+  };
+  return std::ranges::any_of(nest.walk_stores(algebra), is_elementary_function);
+}
+
 int transposed_axis(expr::Algebra& algebra, const expr::Nest& nest, Expr operand, int vector_axis,
                     int lanes) {
   for (const Expr part : algebra.walk({&operand, 1})) {
@@ -50,7 +57,7 @@ constexpr double kLatency = 5;
 // What a vector from the second-level cache takes.
 constexpr double kSecondLevelCycles = 2;
 // Bounds on unrolled code, in instructions: they set the compile time.
-constexpr double kLargestLoopBody = 260;
+constexpr double kLargestLoopBody = 300;
 constexpr int64_t kMostUnrolledTaps = 7;
 
 class TileSearch {
@@ -62,7 +69,8 @@ class TileSearch {
         factors_(factors_of(algebra, nest)),
         reduced_(nest.variables_of(Axis::Kind::Reduced)),
         parallel_(nest.variables_of(Axis::Kind::Parallel)),
-        innermost_reduced_(reduced_ == 0 ? -1 : std::bit_width(reduced_) - 1) {
+        innermost_reduced_(reduced_ == 0 ? -1 : std::bit_width(reduced_) - 1),
+        is_heavy_(is_heavy(algebra, nest)) {
     best_.cycles = std::numeric_limits<double>::infinity();
   }
 
@@ -191,7 +199,9 @@ class TileSearch {
       for (int64_t factor = 2; factor <= (is_vector_axis ? 8 : 14); ++factor) offer(factor);
     } else if (is_vector_axis) {
       if (most <= 4) offer(most);
+      for (int64_t factor = 2; is_heavy_ && factor <= kMostInterleaved; ++factor) offer(factor);
     } else {
+      if (is_heavy_) offer(kMostInterleaved);
       for (const Item& item : epilogue_) offer(item.contiguous_axis == axis ? item.square : 1);
       if (extent <= expr::kShuffledStride) offer(extent);
     }
@@ -265,7 +275,9 @@ class TileSearch {
       if (item.loads == 0 || !is_vector(item.variables)) continue;
       const int64_t bytes = nest_.points(item.variables & reduced_) *
                             tile_.points(item.variables & parallel_) * target_.vector_bytes;
-      if (bytes > target_.level1_bytes / 2)
+      const bool is_reused = nest_.points(~item.variables) > tile_.points(~item.variables);
+      const int64_t all_bytes = nest_.points(item.variables) * target_.vector_bytes / tile_.lanes;
+      if ((is_reused ? bytes : all_bytes / 2) > target_.level1_bytes / 2)
         cycles += kSecondLevelCycles * static_cast<double>(tile_.points(item.variables));
     }
     return cycles;
@@ -279,6 +291,9 @@ class TileSearch {
     const int64_t points = tile_.points(parallel_);
     const Issue epilogue = issue_of(epilogue_, parallel_, ~VariableSet{0});
     double cycles = epilogue.cycles() + 1;
+    // Without others to alternate with, a long chain of arithmetic waits on itself.
+    if (is_heavy_ && reduced_ == 0)
+      cycles *= 1 + (1 / static_cast<double>(points > kMostInterleaved ? 1 : points));
     double code = reduced_ == 0 && points > 1 ? epilogue.instructions() / 2 : 0;
     if (reduced_ != 0) {
       const int64_t taps = tile_.unroll[innermost_reduced_];
@@ -308,6 +323,7 @@ class TileSearch {
   VariableSet reduced_;
   VariableSet parallel_;
   int innermost_reduced_;
+  bool is_heavy_;
   RegisterTile tile_;
   RegisterTile best_;
   std::vector<Item> body_;

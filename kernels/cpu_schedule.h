@@ -27,6 +27,10 @@ struct RegisterTile {
   int64_t points(expr::VariableSet variables) const;
 };
 
+// Whether the stores' values take so long a chain of arithmetic that up to this many should be interleaved.
+bool is_heavy(const expr::Algebra& algebra, const expr::Nest& nest);
+inline constexpr int64_t kMostInterleaved = 4;
+
 RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target);
 
 struct CpuSchedule {

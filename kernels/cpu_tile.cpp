@@ -103,7 +103,11 @@ void TileEmitter::store_at(const std::vector<Point>& points, std::span<const Val
       writes.push_back({store.target, rewriter(store.indices[0])});
     }
   }
-  const std::vector<Value> values = emitter_.emit(exprs, results);
+  std::vector<Value> values;
+  const auto evaluate = [&] { values = emitter_.emit(exprs, results); };
+  points.size() > 1 && points.size() <= kMostInterleaved&& is_heavy(algebra_, nest_)
+      ? builder_.interleave(evaluate)
+      : evaluate();
   Value whole = emitter_.emit(algebra_.truth(std::ranges::none_of(
       nest_.stores, [](const expr::Store& store) { return store.condition.has_value(); })));
   for (size_t i = 0; i < writes.size(); ++i) writes[i].value = values[2 * i];
@@ -129,29 +133,46 @@ void TileEmitter::store_unrolled(std::span<const Value> results) { store_at(poin
 
 void TileEmitter::store_rolled(const std::function<Value(size_t, Value)>& result) {
   const std::vector<Place> places = places_;
-  const std::function<void(int, Value)> visit = [&](int axis, Value point) {
+  // A few points at a time along one axis, to have independent work.
+  int bundled_axis = -1;
+  int64_t bundle = 1;
+  for (int axis = 0; axis < nest_.rank(); ++axis) {
+    if ((parallel_ & only(axis)) == 0 || places[axis].repeated != kNoValue || !is_heavy(algebra_, nest_))
+      continue;
+    for (int64_t size = bundle + 1; size <= kMostInterleaved; ++size) {
+      if (places[axis].unroll % size == 0) std::tie(bundled_axis, bundle) = std::pair(axis, size);
+    }
+  }
+  const std::function<void(int, Value, int64_t)> visit = [&](int axis, Value point, int64_t bundle_stride) {
     if (axis == nest_.rank()) {
       std::vector<Value> results;
-      for (size_t i = 0; i < nest_.reductions.size(); ++i) results.push_back(result(i, point));
-      return store_at({Point(nest_.rank())}, results);
+      for (int64_t member = 0; member < bundle; ++member) {
+        for (size_t i = 0; i < nest_.reductions.size(); ++i)
+          results.push_back(result(i, builder_.apply(ScalarOp::Add, point, member * bundle_stride)));
+      }
+      return store_at(points(parallel_), results);
     }
     const Place& place = places[axis];
-    if ((parallel_ & only(axis)) == 0 || place.unroll == 1) return visit(axis + 1, point);
-    const int64_t count = ceil_div(nest_.axes[axis].extent, axis == tile_.vector_axis ? tile_.lanes : 1);
-    const Value first = builder_.apply(ScalarOp::Mul, place.number, place.unroll);
+    if ((parallel_ & only(axis)) == 0 || place.unroll == 1) return visit(axis + 1, point, bundle_stride);
+    const int64_t size = axis == bundled_axis ? bundle : 1;
+    const int64_t steps = place.unroll / size;
+    const int64_t count =
+        ceil_div(nest_.axes[axis].extent, size * (axis == tile_.vector_axis ? tile_.lanes : 1));
+    const Value first = builder_.apply(ScalarOp::Mul, place.number, steps);
     const Value length =
-        count % place.unroll == 0
-            ? builder_.index(place.unroll)
+        count % steps == 0
+            ? builder_.index(steps)
             : builder_.apply(ScalarOp::Min, builder_.apply(ScalarOp::Sub, {builder_.index(count), first}),
-                             place.unroll);
+                             steps);
     Value base = builder_.apply(ScalarOp::Mul, point, place.unroll);
     if (place.repeated != kNoValue) base = builder_.add(base, place.repeated);
     builder_.repeat(builder_.index(0), length, [&](Value step) {
-      move_to(axis, builder_.add(first, step), 1);
-      visit(axis + 1, builder_.add(base, step));
+      move_to(axis, builder_.add(first, step), size);
+      visit(axis + 1, builder_.add(base, builder_.apply(ScalarOp::Mul, step, size)),
+            axis == bundled_axis ? 1 : bundle_stride * place.unroll);
     });
   };
-  visit(0, builder_.index(0));
+  visit(0, builder_.index(0), 1);
   places_ = places;
 }
 

@@ -31,6 +31,7 @@ class TileEmitter {
   void store_rolled(const std::function<loop::Value(size_t reduction, loop::Value point)>& result);
 
   ExprEmitter& emitter() { return emitter_; }
+  expr::Algebra& algebra() { return algebra_; }
 
  private:
   struct Place {

@@ -191,6 +191,20 @@ void Builder::when(Value condition, const std::function<void()>& then,
   append(std::move(instruction));
 }
 
+void Builder::interleave(const std::function<void()>& body) {
+  const size_t first = scopes_.back().block.size();
+  body();
+  const std::span added = std::span(scopes_.back().block).subspan(first);
+  std::unordered_map<Value, int> levels;
+  for (const Value value : added) {
+    int level = 0;
+    for (const Value operand : function_.instructions[value].operands)
+      level = std::max(level, levels[operand]);
+    levels[value] = level + 1;
+  }
+  std::ranges::sort(added, {}, [&](Value value) { return std::pair(levels[value], value); });
+}
+
 Block Builder::nested(bool guarded, const std::function<void()>& body) {
   scopes_.push_back({.guard_depth = guarded ? scopes_.size() : scopes_.back().guard_depth});
   if (body) body();

@@ -56,6 +56,10 @@ class Builder {
   void repeat(int64_t count, const std::function<void(Value)>& body) { repeat(index(0), index(count), body); }
   void when(Value condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
 
+  // Runs `body`, which must only compute and load, and orders what it adds by depth, so that independent
+  // chains of arithmetic alternate instead of each waiting out its own latency.
+  void interleave(const std::function<void()>& body);
+
   Function finish(int workgroup_size = 1) &&;
 
  private:

@@ -20,6 +20,7 @@ constexpr double kTilingLoss = 0.02;
 constexpr double kVectorOverhead = 0.2;
 constexpr double kSumOverhead = 6;
 constexpr double kRowOverhead = 1.5;
+constexpr double kPackingRowOverhead = 6;
 
 }  // namespace
 
@@ -157,7 +158,11 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
     } else if (factors && ((factors->left_only | factors->right_only) & only(axis)) != 0) {
       figures.points = static_cast<double>(
           nest.points((factors->left_only & only(axis)) != 0 ? factors->left_only : factors->right_only));
-      figures.overhead = kRowOverhead;
+      const expr::Node& other =
+          program_.algebra[(factors->left_only & only(axis)) != 0 ? factors->right : factors->left];
+      const bool is_in_panels =
+          other.kind == expr::Node::Kind::Load && program_.values[other.source].space == Space::Weight;
+      figures.overhead = is_in_panels ? kRowOverhead : kPackingRowOverhead;
     }
   }
   return all;

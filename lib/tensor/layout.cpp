@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <utility>
 
 #include "base/lists.h"
 #include "tensor/axes.h"
@@ -64,11 +65,12 @@ class StageLayout {
     double best = std::numeric_limits<double>::infinity();
     for (int axis = 0; axis < nest_.rank(); ++axis) {
       if (nest_.axes[axis].kind == Axis::Kind::Serial || nest_.axes[axis].extent == 1) continue;
-      if (const double cost = vector_cost(axis); cost <= best)
+      if (const double cost = stage_.keeps_order && axis == stage_.vector_axis ? 0 : vector_cost(axis);
+          cost <= best)
         std::tie(best, vector_axis_) = std::pair(cost, axis);
     }
     stage_.vector_axis = vector_axis_;
-    stage_.loop_order.clear();
+    earlier_order_ = std::exchange(stage_.loop_order, {});
     for (const Axis::Kind kind : {Axis::Kind::Parallel, Axis::Kind::Serial, Axis::Kind::Reduced})
       append(stage_.loop_order, ordered(kind));
     for (const Access& access : accesses_) {
@@ -169,6 +171,12 @@ class StageLayout {
         guide = &access;
     }
     std::ranges::sort(axes, {}, [&](int axis) {
+      // An axis that was added since goes first.
+      const int64_t earlier = contains(earlier_order_, axis)
+                                  ? std::ranges::find(earlier_order_, axis) - earlier_order_.begin()
+                                  : -1;
+      if (stage_.keeps_order && kind == Axis::Kind::Parallel)
+        return std::tuple(axis == vector_axis_, earlier, axis);
       const auto stride = guide != nullptr && guide->address ? algebra_.stride(*guide->address, axis) : 0;
       return std::tuple(axis == vector_axis_,
                         stride ? -std::abs(*stride) : std::numeric_limits<int64_t>::min(), axis);
@@ -245,14 +253,15 @@ class StageLayout {
   double work_;
   std::vector<Access> accesses_;
   int vector_axis_ = -1;
+  std::vector<int> earlier_order_;
 };
 
 }  // namespace
 
 void choose_layouts(Program& program, const Machine& machine) {
   for (Value& value : program.values) {
-    value.layout =
-        value.space == Space::Input || value.space == Space::Output ? std::optional(Layout()) : std::nullopt;
+    if (value.space == Space::Input || value.space == Space::Output) value.layout = Layout();
+    if (value.space == Space::Arena || value.space == Space::Weight) value.layout.reset();
   }
   for_each_stage(program.body, [&](Stage& stage) { StageLayout(program, machine, stage).run(); });
 }

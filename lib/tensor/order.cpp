@@ -10,6 +10,9 @@
 namespace toposc::tensor {
 namespace {
 
+// Such as an optimiser's scalars, which every update waits for.
+constexpr int64_t kNegligibleBytes = 64;
+
 class BlockOrderer {
  public:
   BlockOrderer(const Program& program, const Dataflow& flow)
@@ -69,7 +72,7 @@ class BlockOrderer {
     int64_t freed = 0;
     for (const ValueId value : flow_.effects[position].reads)
       freed += readers_left_[value] == 1 ? own_bytes(value) : 0;
-    ready_.emplace(freed >= bytes_taken(position) ? -1 : due_[position], position);
+    ready_.emplace(freed + kNegligibleBytes >= bytes_taken(position) ? -1 : due_[position], position);
   }
 
   void retire(int position) {

@@ -48,7 +48,7 @@ void split_reductions(Program& program, const Machine& machine);
 // Limits the axes of stages in loops to the part that a mask does not hide.
 void skip_masked_work(Program& program);
 
-// Gives every value a layout, and every stage a loop order.
+// Gives every value a layout, and every stage a loop order. State keeps the layout that it was first given.
 void choose_layouts(Program& program, const Machine& machine);
 
 }  // namespace toposc::tensor

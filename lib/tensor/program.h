@@ -47,6 +47,8 @@ struct Stage {
   bool is_update = false;  // Overwrites a state or a scan's carry with its next value.
   bool recomputed = false;
   std::vector<ShortTile> short_tiles;
+  // It was cut from its epilogue, and should lay its results out as that wanted.
+  bool keeps_order = false;
   int vector_axis = -1;
   std::vector<int> loop_order;  // The axes, outermost first, as the layouts suggest.
 };

@@ -12,6 +12,7 @@ Stage detach_epilogue(Program& program, Stage& stage, int64_t pieces, Index piec
   Algebra& algebra = program.algebra;
   Nest& nest = stage.nest;
   Stage finish = stage;
+  stage.keeps_order = true;
   const ValueId model = nest.stores[0].target;
   Shape shape = {pieces};
   std::vector<Index> indices = {piece};

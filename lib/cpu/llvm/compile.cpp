@@ -19,7 +19,7 @@ namespace {
 
 void register_targets() {
   // These take 40% of the time, and undo the addressing and the order that the generators chose.
-  const std::array options = {"toposc", "-disable-lsr", "-enable-misched=0"};
+  const std::array options = {"toposc", "-disable-lsr", "-enable-misched=0", "-disable-machine-licm"};
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();

@@ -1,0 +1,134 @@
+#include "kernels/cpu_prefetch.h"
+
+#include <cmath>
+
+#include "base/lists.h"
+#include "base/shape.h"
+
+namespace toposc::kernels {
+
+using expr::Expr;
+using expr::Index;
+using expr::only;
+using loop::Value;
+
+namespace {
+
+constexpr int64_t kLineBytes = 64;
+constexpr int kFractionBits = 10;
+// A smaller tensor is likely in the second-level cache.
+constexpr int64_t kSmallestCold = 96 << 10;
+
+bool is_cold(const expr::Argument& argument) {
+  return argument.streamed || argument.count * size_of(argument.dtype) >= kSmallestCold;
+}
+
+Index first_lane(expr::Algebra& algebra, Index address) {
+  return expr::Rewriter(algebra).bind(expr::kLane, algebra.constant(0))(address);
+}
+
+}  // namespace
+
+std::optional<PanelPrefetcher> PanelPrefetcher::plan(expr::Kernel& kernel, const expr::Nest& nest,
+                                                     const CpuSchedule& schedule) {
+  expr::Algebra& algebra = kernel.algebra;
+  const RegisterTile& tile = schedule.tile;
+  const auto factors = factors_of(algebra, nest);
+  const int axis = tile.vector_axis;
+  if (!factors || axis < 0 || ((factors->left_only | factors->right_only) & only(axis)) == 0)
+    return std::nullopt;
+  const Expr operand = (factors->left_only & only(axis)) != 0 ? factors->left : factors->right;
+  const expr::Node& load = algebra[algebra.walk({&operand, 1}).front()];
+  const int64_t tiles = schedule.tiles_per_task(nest);
+  if (load.kind != expr::Node::Kind::Load || !is_cold(kernel.arguments[load.source]) ||
+      schedule.block[axis] != 1 || tiles == 1)
+    return std::nullopt;
+
+  // The reduced axes must walk the operand as one.
+  PanelPrefetcher plan;
+  const Index address = load.indices[0];
+  int64_t step = 0;
+  int64_t terms = 1;
+  int64_t block_terms = 1;
+  for (int reduced = nest.rank(); reduced-- > 0;) {
+    if (nest.axes[reduced].kind != expr::Axis::Kind::Reduced) continue;
+    const int64_t stride = algebra.stride(address, reduced).value_or(0);
+    if (terms == 1) step = stride;
+    if (stride <= 0 || stride != step * terms) return std::nullopt;
+    terms *= nest.axes[reduced].extent;
+    block_terms *= schedule.block[reduced] * tile.unroll[reduced];
+    plan.reduced_.push_back(reduced);
+  }
+  const auto at_vector = [&](int64_t number) {
+    return expr::Rewriter(algebra).bind(axis, algebra.constant(number * tile.lanes))(address);
+  };
+  const expr::Sum& vector_distance = algebra[algebra.add(at_vector(1), at_vector(0), -1)];
+  if (!vector_distance.terms.empty()) return std::nullopt;
+
+  plan.memory_ = load.source;
+  plan.address_ = address;
+  plan.line_ = kLineBytes / size_of(load.dtype);
+  plan.panel_distance_ = vector_distance.constant * tile.unroll[axis];
+  plan.block_distance_ = block_terms * step;
+  if (step == tile.lanes) {  // In panels one vector wide.
+    std::tie(plan.rows_, plan.row_stride_) = std::pair(tile.unroll[axis], vector_distance.constant);
+  } else if (step == 1) {  // To be transposed.
+    std::tie(plan.rows_, plan.row_stride_) =
+        std::pair(tile.span(axis), vector_distance.constant / tile.lanes);
+  } else {
+    std::tie(plan.rows_, plan.row_stride_) = std::pair(block_terms, step);
+  }
+  plan.lines_per_step_ = static_cast<double>(tile.span(axis) * tile.unroll[plan.reduced_[0]]) /
+                         static_cast<double>(plan.line_ * tiles);
+  return plan;
+}
+
+void PanelPrefetcher::start_block(loop::Builder& builder, TileEmitter& tiles, Value is_last_block) {
+  const auto address_now = [&] {
+    return tiles.emitter().emit(first_lane(tiles.algebra(), tiles.at(tiles.points(0)[0])(address_)));
+  };
+  const Value next_block = builder.apply(ScalarOp::Add, address_now(), block_distance_);
+  for (const int axis : reduced_) tiles.move_to(axis, builder.index(0));
+  next_ =
+      builder.select(is_last_block, builder.apply(ScalarOp::Add, address_now(), panel_distance_), next_block);
+  progress_ = builder.add_variable({DType::U64});
+  builder.set(progress_, builder.constant(Scalar::integer(DType::U64, 0)));
+}
+
+void PanelPrefetcher::step(loop::Builder& builder) const {
+  const Value progress = builder.get(progress_);
+  for (int i = 0; i < lines_per_step_; ++i) {
+    const Value line =
+        builder.apply(ScalarOp::Add, builder.apply(ScalarOp::ShiftRight, progress, kFractionBits), i);
+    const Value row = builder.apply(ScalarOp::Mul, builder.apply(ScalarOp::Rem, line, rows_), row_stride_);
+    const Value column = builder.apply(ScalarOp::Mul, builder.apply(ScalarOp::Div, line, rows_), line_);
+    builder.prefetch(memory_, builder.add(next_, builder.bitcast(builder.add(row, column), DType::I64)), 0);
+  }
+  builder.set(progress_,
+              builder.apply(ScalarOp::Add, progress,
+                            static_cast<int64_t>(std::ceil(std::ldexp(lines_per_step_, kFractionBits)))));
+}
+
+void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
+                       TileEmitter& tiles) {
+  expr::Algebra& algebra = kernel.algebra;
+  const expr::VariableSet parallel = nest.variables_of(expr::Axis::Kind::Parallel);
+  std::vector<std::pair<int, Index>> places;
+  for (const expr::Store& store : nest.stores) places.emplace_back(store.target, store.indices[0]);
+  for (const Expr part : nest.walk_stores(algebra)) {
+    const expr::Node& node = algebra[part];
+    if (node.kind == expr::Node::Kind::Load && (node.variables & parallel) == parallel)
+      places.emplace_back(node.source, node.indices[0]);
+  }
+  sort_unique(places);
+  for (const auto& [memory, address] : places) {
+    if (!is_cold(kernel.arguments[memory]) || algebra[address].has_lookup) continue;
+    for (const TileEmitter::Point& point : tiles.points(parallel)) {
+      const Index first = first_lane(algebra, tiles.at(point)(address));
+      builder.prefetch(memory, tiles.emitter().emit(algebra.shift(first, -algebra[first].constant)),
+                       algebra[first].constant);
+    }
+  }
+}
+
+}  // namespace toposc::kernels
