@@ -72,6 +72,7 @@ Term Draft::weight(DraftNode::Kind kind, const std::string& name, const Tensor& 
                  .type = tensor.type(),
                  .value = tensor,
                  .dependence = kind == DraftNode::Kind::Frozen ? Dependence::Literals : Dependence::Weights};
+  node.largest = tensor.count();
   declare(node);
   return add(std::move(node));
 }

@@ -77,6 +77,15 @@ Term requantized(Node& node, Term sums, int64_t a_axis, int64_t b_axis) {
   return quantized(cast(sums, factor.dtype()) * factor, spread_over(node[7], sums, a_axis), node[7].dtype());
 }
 
+Term convert_qlinear_matmul(Node& node) {
+  if (node[7].dtype() == DType::I8) {
+    fail(
+        "an i8 result is not supported: ONNX's text saturates it, and ONNX's tests wrap it; quantize in QDQ "
+        "form");
+  }
+  return requantized(node, integer_product(node[0], node[2], node[3], node[5]), -2, -1);
+}
+
 }  // namespace
 
 Converters quantize_converters() {
@@ -90,8 +99,7 @@ Converters quantize_converters() {
        [](Node& n) {
          return requantized(n, integer_convolution(n, n[0], n[2], n[3], n[5], n.optional(8)), 1, 1);
        }},
-      {"QLinearMatMul",
-       [](Node& n) { return requantized(n, integer_product(n[0], n[2], n[3], n[5]), -2, -1); }},
+      {"QLinearMatMul", convert_qlinear_matmul},
       {"QuantizeLinear", convert_quantize},
   };
 }

@@ -62,7 +62,8 @@ Term convert_resize(Node& node) {
       {"exclude_outside", node.flag("exclude_outside")},
       {"antialias", node.flag("antialias")},
       {"axis", target.axes}};
-  if (node.text("coordinate_transformation_mode", "") == "align_corners") check_whole_lengths(node[0], target);
+  if (node.text("coordinate_transformation_mode", "") == "align_corners")
+    check_whole_lengths(node[0], target);
   if (!target.sizes.empty()) attributes["size"] = target.sizes;
   if (!target.factors.empty()) attributes["scale_factor"] = target.factors;
   return op("interpolate", {node[0]}, attributes);

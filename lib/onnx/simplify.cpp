@@ -145,7 +145,20 @@ Term as_linear(Term root, const Uses& /*uses*/) {
   return matches ? op("linear", {root[0], root[1][0]}) : Term();
 }
 
-// The root takes the other's place, so that all that reads it stays as it is.
+// Absent also where the named op takes fewer shapes than the nodes that spell it.
+Term rewritten(Term root, const Uses& uses) {
+  for (const auto rule : {as_attention, as_linear, as_gelu, as_silu, as_norm, as_layer_with_operand}) {
+    try {
+      const Term replacement = rule(root, uses);
+      if (replacement && replacement.type() == root.type()) return replacement;
+    } catch (const Error&) {
+      return {};
+    }
+  }
+  return {};
+}
+
+// In place, so that the root keeps its name and its readers.
 void replace(Term root, Term replacement) {
   DraftNode& node = root.node();
   node.op = replacement.node().op;
@@ -180,12 +193,7 @@ void simplify(Draft& draft, const std::vector<NamedTerm>& outputs) {
     const Term root(draft, id);
     if (uses.at_most(root, 0) || !is_float(root.dtype()) || root.node().dependence == Dependence::Literals)
       continue;
-    for (const auto rule : {as_attention, as_linear, as_gelu, as_silu, as_norm, as_layer_with_operand}) {
-      const Term replacement = rule(root, uses);
-      if (!replacement || replacement.type() != root.type()) continue;
-      replace(root, replacement);
-      break;
-    }
+    if (const Term replacement = rewritten(root, uses)) replace(root, replacement);
   }
 }
 

@@ -1,5 +1,6 @@
 // matmul(softmax(masked(matmul(q, k') * scale)), v), with the scale in any place.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "onnx/simplify.h"
@@ -9,7 +10,8 @@
 namespace toposc::onnx {
 namespace {
 
-constexpr int kMaxScoreSteps = 6;
+constexpr int kMaxScoreSteps = 8;
+constexpr int64_t kMaxInspectedElements = int64_t{1} << 18;
 
 // Whether a key with this score has a weight of exactly 0 beside any key with a plausible one.
 bool hides_key(double score, DType dtype) { return score <= (dtype == DType::F16 ? -65504 : -1e9); }
@@ -29,15 +31,35 @@ Term untransposed_keys(Term keys) {
   return swap_last_axes(keys);
 }
 
-// Whether no element can be -inf: an integer mask, or a choice between numbers, after some arithmetic.
+// Whether no element is -inf: it is made from integers and stored numbers by a little arithmetic.
 bool is_plainly_finite(Term term, int depth = kMaxScoreSteps) {
   if (const std::optional<double> number = literal_number(term)) return std::isfinite(*number);
   if (!is_float(term.dtype())) return true;
-  constexpr std::array kOps = {"cast",    "where",       "sub",          "mul",
-                               "reshape", "expand_dims", "broadcast_to", "slice"};
+  if (term.node().dependence != Dependence::Inputs && term.node().largest <= kMaxInspectedElements) {
+    const std::optional<Tensor> finite = term.draft().evaluate(op("all", {op("isfinite", {term})}));
+    return finite && finite->at(0).bits() != 0;
+  }
+  constexpr std::array kOps = {"cast",        "where",        "sub",   "mul",  "reshape",
+                               "expand_dims", "broadcast_to", "slice", "tril", "triu"};
   return depth > 0 && std::ranges::any_of(kOps, [&](const char* name) { return term.is(name); }) &&
          std::ranges::all_of(term.node().operands, [&](Term x) { return is_plainly_finite(x, depth - 1); });
 }
+
+// One step that masks the scaled scores: `scores + value` or, with a condition, `where(seen, scores, value)`.
+struct Masking {
+  Term value;
+  Term seen;
+
+  // What a causal one does to the keys after the query.
+  std::optional<double> causal_value() const {
+    const std::optional<Triangle> triangle = triangle_of(seen ? seen : value);
+    if (!triangle || triangle->lower == triangle->upper ||
+        (triangle->lower.as_real() != 0) != static_cast<bool>(seen))
+      return {};
+    return seen ? literal_number(value) : triangle->upper.as_real();
+  }
+  bool removes_keys() const { return seen && literal_number(value) == -kInfinity; }
+};
 
 // The steps from the product of queries and keys to the softmax, read backward.
 class Scores {
@@ -52,11 +74,44 @@ class Scores {
     }
   }
 
+  // Removes a step that `causal` can stand for. A finite one must be alone, since another could hide the
+  // earlier keys just as deeply.
+  bool take_causal() {
+    for (auto step = steps_.begin(); step != steps_.end(); ++step) {
+      const double value = step->causal_value().value_or(0);
+      if (value == -kInfinity || (steps_.size() == 1 && hides_key(value, product.dtype()))) {
+        steps_.erase(step);
+        return true;
+      }
+      if (step->seen && !step->removes_keys()) break;  // It may bring back keys that were removed before it.
+    }
+    return false;
+  }
+
+  // Whether each filler is so large that adding it to a score gives the filler itself.
+  bool is_additive() const {
+    return std::ranges::all_of(
+        steps_, [&](const Masking& step) { return !step.seen || literal_number(step.value) <= -1e30; });
+  }
+
+  // All the steps as one mask: absent, bool or additive.
+  Term mask() const {
+    const bool is_bool = std::ranges::all_of(steps_, &Masking::removes_keys);
+    Term mask;
+    for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) {
+      if (is_bool) {
+        mask = mask ? op("logical_and", {mask, step->seen}) : step->seen;
+      } else if (step->seen) {
+        mask = where(step->seen, mask ? Argument(mask) : Argument(0), step->value);
+      } else {
+        mask = mask ? mask + step->value : step->value;
+      }
+    }
+    return mask;
+  }
+
   Term product;  // Absent if the scores are made in some other way.
   double scale = 1;
-  bool causal = false;
-  Terms biases;  // Added to the scaled product.
-  Terms seen;    // Bools, false where the score is -inf.
 
  private:
   bool leads_to_product(Term term, int depth = kMaxScoreSteps) const {
@@ -77,64 +132,20 @@ class Scores {
     for (const size_t i : {first, first + 1}) {
       if (scores[i].shape() != scores.shape() || !leads_to_product(scores[i])) continue;
       const Term other = scores[(2 * first) + 1 - i];
-      if (scores.is("where")) return take_condition(scores[0], i == first, other) ? scores[i] : Term();
-      take_bias(other);
+      const Term value = scale == 1 ? other : other * scale;
+      if (scores.is("where")) {
+        if (!literal_number(value)) return {};
+        steps_.push_back({value, i == first ? scores[0] : op("logical_not", {scores[0]})});
+      } else if (literal_number(value) != 0.0) {
+        steps_.push_back({value});
+      }
       return scores[i];
     }
     return {};
   }
 
-  void take_bias(Term bias) {
-    if (const std::optional<Triangle> triangle = triangle_of(bias);
-        triangle && triangle->lower.as_real() == 0) {
-      const double upper = triangle->upper.as_real() * scale;
-      if (upper == 0) return;
-      if (hides_key(upper, bias.dtype())) return take_causal(upper, bias);
-    }
-    biases.push_back(scale == 1 ? bias : bias * scale);
-  }
-
-  void take_causal(double upper, Term mask) {
-    causal = true;
-    if (std::isfinite(upper)) finite_causal_ = mask;
-  }
-
-  bool take_condition(Term condition, bool keeps_where_true, Term filler) {
-    const std::optional<double> fill = literal_number(filler);
-    if (!fill || !hides_key(*fill * scale, filler.dtype())) return false;
-    if (const std::optional<Triangle> triangle = triangle_of(condition);
-        triangle && (triangle->lower.bits() != 0) == keeps_where_true) {
-      if (triangle->upper != triangle->lower) take_causal(*fill, condition);
-      return true;
-    }
-    const Term kept = keeps_where_true ? condition : op("logical_not", {condition});
-    // A finite filler weighs all keys alike in a row that hides them all, and so does such a bias.
-    if (std::isfinite(*fill)) {
-      if (*fill * scale > -1e30) return false;
-      biases.push_back(where(kept, 0, scale == 1 ? filler : filler * scale));
-    } else {
-      seen.push_back(kept);
-    }
-    return true;
-  }
-
- public:
-  // Another mask may hide the first keys as deeply as a finite causal one hides the last.
-  bool is_ambiguous() const { return finite_causal_ && !(biases.empty() && seen.empty()); }
-
-  // Absent, bool or additive.
-  Term mask() const {
-    Term condition;
-    for (const Term term : seen) condition = condition ? op("logical_and", {condition, term}) : term;
-    Term bias;
-    for (const Term term : biases) bias = bias ? bias + term : term;
-    if (!bias || !condition) return bias ? bias : condition;
-    return where(condition, bias, -kInfinity);
-  }
-
- private:
   const Uses& uses_;
-  Term finite_causal_;
+  std::vector<Masking> steps_;  // The last comes first.
 };
 
 // `attention` gives zeros for a query that sees no key, where a softmax gives NaN.
@@ -162,20 +173,21 @@ Term as_attention(Term root, const Uses& uses) {
   const Ints axes = weights.node().attribute("axis", Ints{-1});
   if (axes.size() != 1 || weights.axis(axes[0]) != weights.rank() - 1) return {};
 
-  const Scores scores(weights[0], uses);
-  if (!scores.product || scores.is_ambiguous()) return {};
+  Scores scores(weights[0], uses);
+  const bool causal = scores.product && scores.take_causal();
+  if (!scores.product || !scores.is_additive()) return {};
   const Scaled q = without_factor(scores.product[0]);
   const Scaled k = without_factor(scores.product[1]);
   const double scale = scores.scale * q.factor * k.factor;
   if (std::min({q.x.rank(), k.x.rank(), root[1].rank()}) < 2 || !std::isfinite(scale)) return {};
 
-  Attributes attributes{{"causal", scores.causal}, {"dropout_p", dropout}};
+  Attributes attributes{{"causal", causal}, {"dropout_p", dropout}};
   const bool is_usual = std::abs((scale * std::sqrt(static_cast<double>(q.x.size(-1)))) - 1) < 3e-7;
   if (!is_usual || root.dtype() == DType::F64) attributes["scale"] = scale;
   const Term mask = scores.mask();
   const Term result = op("attention", {q.x, untransposed_keys(k.x), root[1], mask}, attributes);
   const bool is_exact = !mask || cleans || (mask.dtype() != DType::Bool && is_plainly_finite(mask));
-  return is_exact ? result : with_nan_rows(result, mask, scores.causal, weights.shape());
+  return is_exact ? result : with_nan_rows(result, mask, causal, weights.shape());
 }
 
 }  // namespace toposc::onnx

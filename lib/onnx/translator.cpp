@@ -115,7 +115,7 @@ class Translator {
     if (tensor == nullptr) {
       return report("initializer", initializer.name, std::get<Unsupported>(initializer.value).reason);
     }
-    Term term = unstored_mask(draft_, *tensor);
+    Term term = initializer.name.ends_with("weight") ? Term() : unstored_mask(draft_, *tensor);
     if (!term) {
       term = is_literal(initializer.name, *tensor) ? draft_.constant(*tensor)
                                                    : draft_.weight(DraftNode::Kind::Parameter, "", *tensor);
