@@ -20,14 +20,13 @@ std::string summary_card(const Report& report) {
     legend += cat("<li class='", kSpaceNames[space], "' title='", counted(bytes, "byte"), ", ", share, "'>",
                   kSpaceTitles[space], " <b>", format_bytes(bytes), "</b></li>");
   }
-  std::string concessions;
-  for (const std::string& sentence : report.concessions)
-    concessions += cat("<li>", escape_html(sentence), "</li>");
-  return cat("<section class='card' id='summary'><div class='total'><p><b>", format_bytes(report.total_bytes),
-             "</b> ", counted(report.total_bytes, "byte"), " in all</p><div class='parts'>", bar,
-             "</div><ul class='legend'>", legend, "</ul></div>\n", headline_list(headlines_of(report)),
-             concessions.empty() ? "" : cat("<ul class='concessions'>", concessions, "</ul>"),
-             "</section>\n");
+  const std::string concessions = escape_html(join(report.concessions, " "));
+  return cat(
+      "<section class='card' id='summary'><div class='total'><p><b>", format_bytes(report.total_bytes),
+      "</b> ", counted(report.total_bytes, "byte"), " in all</p><div class='parts'>", bar,
+      "</div><ul class='legend'>", legend, "</ul></div>\n", headline_list(headlines_of(report)),
+      concessions.empty() ? "" : cat("<p class='concessions'><b>For the budget:</b> ", concessions, "</p>"),
+      "</section>\n");
 }
 
 std::string table_row(const std::vector<std::string>& cells, std::string_view tag = "td") {

@@ -35,9 +35,9 @@ class SourceCursor {
       at_ = next_character(text, at_);
       ++column_;
     }
-    // A line of its own is shown from its start, which holds the node's name.
+    // A place near a line's start is shown with that start, which holds the node's name.
     size_t start = at_;
-    if (column_ <= kLongest / 2) start = at_ == 0 ? 0 : text.rfind('\n', at_ - 1) + 1;
+    if (column_ <= kLongest / 4) start = at_ == 0 ? 0 : text.rfind('\n', at_ - 1) + 1;
     std::string_view rest = text.substr(start, 8 * kLongest);
     rest = rest.substr(0, rest.find_first_of("\r\n"));
     rest.remove_prefix(std::min(rest.size(), rest.find_first_not_of(" \t")));

@@ -1,7 +1,6 @@
 #include "report/report.h"
 
 #include <algorithm>
-#include <tuple>
 #include <utility>
 
 #include "report/nodes.h"
@@ -39,8 +38,11 @@ class StepReader {
     int64_t largest = 0;
     for (const Step::Value& value : stored) {
       const int64_t bytes = report_.blocks[value.block].bytes;
-      if (bytes >= largest && !report_.nodes[value.node].role)
-        std::tie(largest, step.node) = std::tie(bytes, value.node);
+      if (bytes < largest) continue;
+      largest = bytes;
+      // What a variable is given is its update, if the step lists that.
+      const int next = report_.nodes[value.node].next;
+      step.node = next != kNone && stored_by_[next] == index ? next : value.node;
     }
     return step;
   }
@@ -138,7 +140,11 @@ void add_scopes(Report& report) {
     tree.add(report.nodes[step.node].name, {.estimated_seconds = step.estimated_seconds});
   }
   for (const Block& block : report.blocks) {
-    const std::string& name = report.nodes[block.node].name;
+    // Exporters give some weights bare serial names: those belong with the layer that reads them.
+    const bool is_stray = block.space == Space::Weight && !block.readers.empty() &&
+                          report.nodes[block.node].name.find_first_of("./") == std::string::npos;
+    const std::string& name =
+        report.nodes[is_stray ? report.steps[block.readers.front()].node : block.node].name;
     if (block.space != Space::Arena) tree.add(name, {.resident_bytes = block.all_bytes()});
     if (block.live_at(report.peak_step)) tree.add(name, {.peak_bytes = block.all_bytes()});
   }

@@ -46,8 +46,7 @@ TEST_CASE("a report's buffers lie apart in the arena, and add up to each step's 
 
 TEST_CASE("each format of a plan is the same on every run") {
   const Shell shell;
-  for (const char* format :
-       {"", "--json", "--dot", "--dot --compiled", "--trace", "--html -o /dev/stdout"}) {
+  for (const char* format : {"", "--json", "--dot", "--dot --compiled", "--trace", "--html -o /dev/stdout"}) {
     const std::string arguments = cat("plan $GRAPHS/mlp.json --train ", format);
     const std::string first = shell.succeed(arguments);
     CHECK_CONTAINS(first, "grad:fc1");

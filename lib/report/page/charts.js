@@ -10,6 +10,8 @@ const WHOLE_VIEW = {
 };
 const LEAST_SPAN = {steps: 2, bytes: 64};
 
+const snap = (length) => Math.round(length * devicePixelRatio) / devicePixelRatio;
+
 // A canvas with steps along x and bytes along y.
 class Plot {
   constructor(canvas, bytesInSight, paint, probe) {
@@ -91,6 +93,14 @@ class Plot {
     this.context.fillText(text, x, y);
   }
 
+  // A label that stays legible over lines.
+  caption(text, x, y, align, colour) {
+    const width = this.context.measureText(text).width + 6;
+    this.context.fillStyle = this.colour("card");
+    this.context.fillRect(align === "left" ? x - 3 : x + 3 - width, y - 7, width, 13);
+    this.label(text, x, y, align, colour);
+  }
+
   dashedLine(y, colour) {
     this.context.fillStyle = this.colour(colour);
     for (let x = 0; x < this.width; x += 7) this.context.fillRect(MARGIN.left + x, Math.round(y), 4, 1);
@@ -122,11 +132,11 @@ function paintLiveMemory(plot, {x, y}) {
   const columns = columnsInSight(plot.width);
   const fills = KINDS.map(plot.colour);
   for (const {from, to, step} of columns) {
-    const left = Math.round(x(from));
+    const left = snap(x(from));
     let below = 0;
     liveByKind.forEach((live, kind) => {
       plot.context.fillStyle = fills[kind];
-      plot.context.fillRect(left, y(below), Math.round(x(to)) - left, y(below + live[step]) - y(below));
+      plot.context.fillRect(left, y(below), snap(x(to)) - left, y(below + live[step]) - y(below));
       below += live[step];
     });
   }
@@ -134,23 +144,33 @@ function paintLiveMemory(plot, {x, y}) {
   const bound = report.memory.lower_bound_bytes;
   const peak = x(report.peak_step + 0.5);
   const peakOnLeft = peak < MARGIN.left + plot.width / 2;
+  const budget = budgetInSight();
+  if (budget > 0) {
+    plot.dashedLine(y(budget), "alarm");
+    plot.caption(`budget leaves ${formatBytes(budget)}`, MARGIN.left + (peakOnLeft ? plot.width - 2 : 2),
+      y(budget) - 8, peakOnLeft ? "right" : "left", "alarm");
+  }
   plot.dashedLine(y(bound), "muted");
   plot.label("▼", peak, y(bound) - 7, "center", "text");
-  const caption = `${plot.width > 400 ? "peak and lower bound" : "peak"}, ${formatBytes(bound)}`;
-  const clearance = Math.max(9, (x(1) - x(0)) / 2 + 5);
-  plot.label(caption, peak + (peakOnLeft ? clearance : -clearance), y(bound) - 8,
+  const text = `${plot.width > 400 ? "peak and lower bound" : "peak"}, ${formatBytes(bound)}`;
+  const clearance = Math.max(10, (x(1) - x(0)) / 2 + 5);
+  plot.caption(text, peak + (peakOnLeft ? clearance : -clearance), y(bound) - 8,
     peakOnLeft ? "left" : "right", "text");
-  const budget = budgetInSight();
-  if (budget === 0) return;
-  plot.dashedLine(y(budget), "alarm");
-  plot.label(`budget leaves ${formatBytes(budget)}`, MARGIN.left + (peakOnLeft ? plot.width - 2 : 2),
-    y(budget) - 8, peakOnLeft ? "right" : "left", "alarm");
 }
 
 // At least one pixel, so that thin buffers do not fade, and with a gap where there is room for one.
 function wholePixels(start, length) {
-  const pixels = Math.round(start + length) - Math.round(start);
-  return [Math.round(start), Math.max(1, pixels > 2 ? pixels - 1 : pixels)];
+  const pixels = snap(start + length) - snap(start);
+  return [snap(start), Math.max(1, pixels > 2 ? pixels - 1 : pixels)];
+}
+
+// As much of the name as fits, or nothing if that is too little to tell it by.
+function shortened(context, name, room) {
+  const characters = [...printable(name)];
+  const share = room / context.measureText(characters.join("")).width;
+  if (share >= 1) return characters.join("");
+  const kept = Math.floor(share * characters.length) - 3;
+  return kept < 12 ? "" : `${characters.slice(0, kept).join("")}…`;
 }
 
 function paintArena(plot, {x, y}) {
@@ -169,9 +189,7 @@ function paintArena(plot, {x, y}) {
     context.fillRect(pixelX, pixelY, across, down);
     if (buffer.tensor === state.tensor) chosen.push([left, top, width, height]);
     if (width < 30 || height < 13) continue;
-    const name = printable(buffer.name);
-    if (context.measureText(name).width + 8 > width) continue;
-    plot.label(name, left + 4, top + height / 2, "left", "on-fill");
+    plot.label(shortened(context, buffer.name, width - 8), left + 4, top + height / 2, "left", "on-fill");
   }
   context.strokeStyle = plot.colour("text");
   context.lineWidth = 2;
