@@ -22,7 +22,8 @@ class ImportCommand : public Command {
     if (output_.empty()) output_ = std::filesystem::path(model_).replace_extension(".json");
     if (output_.extension() != ".json") fail_usage("expected -o to name a .json file, found ", output_);
     const std::filesystem::path weights = std::filesystem::path(output_).replace_extension(".safetensors");
-    const onnx::Imported imported = onnx::import_model(model_, {dims_, weights.filename().string()});
+    const onnx::Imported imported =
+        onnx::import_model(model_, {dims_, weights.filename().string(), /*names_sizes=*/true});
     // The graph appears last, so that it never names weights that are not there.
     AtomicFile graph(output_);
     graph.write(imported.graph);

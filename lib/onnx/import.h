@@ -15,6 +15,7 @@ using Sizes = std::map<std::string, int64_t, std::less<>>;
 struct ImportOptions {
   Sizes dims;                // The inputs' symbolic sizes. Each must be given, and no other name.
   std::string weights_file;  // What the graph's "weights" says. If empty, the graph has no such key.
+  bool names_sizes = false;  // Keeps those dims in the graph that it can. This takes several imports.
 };
 
 struct Imported {

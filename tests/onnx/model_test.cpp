@@ -62,9 +62,19 @@ TEST_CASE("symbolic sizes come from the dims, and shape arithmetic is folded") {
       ->set_dim_param("batch");
   const std::string rows = m.node("Mul", {m.node("Shape", {x}, {{"end", 1}}), m.integers({2})});
   m.output(m.node("Reshape", {x, m.node("Concat", {rows, m.integers({3})}, {{"axis", 0}})}));
-  CHECK_CONTAINS(m.imported({{"batch", 5}}).graph, R"("shape": [10, 3])");
+  CHECK_CONTAINS(m.imported({{"batch", 5}}).graph, R"("shape": ["2*batch", 3])");
   CHECK_CONTAINS(m.error(), "give --dim batch=N");
   CHECK_CONTAINS(m.error({{"bach", 5}}), "unknown dim 'bach': the model has batch");
+
+  m.inputs[x] = m.random_tensor({5, 6});
+  CHECK(run(m.imported({{"batch", 5}}), m.inputs)[0].shape() == Shape{10, 3});
+  SUBCASE("a size that is not in proportion") { m.output(m.node("Add", {rows, m.integers({1})})); }
+  SUBCASE("a slice that only a large batch reaches") {
+    m.output(m.node("Slice", {x, m.integers({0}), m.integers({512})}));
+  }
+  const std::string fixed = m.imported({{"batch", 5}}).graph;
+  CHECK_CONTAINS(fixed, R"("shape": [10, 3])");
+  CHECK(fixed.find("batch") == std::string::npos);
 }
 
 TEST_CASE("an op means what it did in the model's opset") {

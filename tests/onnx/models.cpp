@@ -125,7 +125,8 @@ Tensor TestModel::random_tensor(const Shape& shape) {
 Imported TestModel::imported(const Sizes& dims) const {
   // Earlier imports keep their mapping of the old file.
   std::filesystem::remove(scratch / "model.onnx");
-  return import_model(scratch.write("model.onnx", message.SerializeAsString()), {.dims = dims});
+  return import_model(scratch.write("model.onnx", message.SerializeAsString()),
+                      {.dims = dims, .names_sizes = true});
 }
 
 std::string TestModel::error(const Sizes& dims) const {
