@@ -104,9 +104,10 @@ GpuSchedule schedule_teams(const Algebra& algebra, const Nest& nest, const GpuTa
 }
 
 // Tries every shape of tile against a count of the instructions that one thread runs.
-class TileSearch {
+class GpuTileSearch {
  public:
-  TileSearch(const Algebra& algebra, const Nest& nest, const expr::Factors& factors, const GpuTarget& target)
+  GpuTileSearch(const Algebra& algebra, const Nest& nest, const expr::Factors& factors,
+                const GpuTarget& target)
       : nest_(nest),
         target_(target),
         element_bytes_(size_of(algebra[factors.left].dtype)),
@@ -179,7 +180,7 @@ GpuSchedule schedule_for_gpu(const Algebra& algebra, const Nest& nest, const Gpu
   if (factors && factors->left_only != 0 && factors->right_only != 0 && length > 0 &&
       length <= 4 * kLongestContraction && nest.variables_of(Axis::Kind::Serial) == 0 &&
       algebra[factors->left].dtype != DType::Bool) {
-    TileSearch(algebra, nest, *factors, target).improve(best);
+    GpuTileSearch(algebra, nest, *factors, target).improve(best);
   }
   return best;
 }
