@@ -197,6 +197,14 @@ Id single_to_half(Module& module, Id value) {
   return module.value(spv::OpUConvert, DType::U16, {result});
 }
 
+// Mesa 22.3 gets `int64(x) < constant` wrong if it can see that x was widened by its sign.
+Id widen_by_offset(Module& module, Id value) {
+  constexpr int64_t kOffset = int64_t{1} << 31;
+  Typed wide(module, DType::U64);
+  const Id natural = Typed(module, DType::U32).with(spv::OpBitwiseXor, value, kOffset);
+  return wide.with(spv::OpISub, wide(spv::OpUConvert, {natural}), kOffset);
+}
+
 Id on_bools(Module& module, ScalarOp op, DType result, Words x) {
   if (op == ScalarOp::Not) return module.value(spv::OpLogicalNot, result, x);
   if (op == ScalarOp::And) return module.value(spv::OpLogicalAnd, result, x);
@@ -238,6 +246,9 @@ Id translate_op(Module& module, ScalarOp op, DType result, std::span<const Opera
   const DType dtype = operands.back().dtype;
   Words ids;
   for (const Operand& operand : operands) ids.push_back(operand.id);
+  if (op == ScalarOp::Cast && dtype == DType::I32 && is_integer(result) && size_of(result) == 8) {
+    return widen_by_offset(module, ids[0]);
+  }
   if (op == ScalarOp::Cast) return translate_cast(module, ids[0], dtype, result);
   if (op == ScalarOp::Bitcast) return translate_bitcast(module, ids[0], dtype, result);
   if (op == ScalarOp::Select) return module.value(spv::OpSelect, dtype, ids);
