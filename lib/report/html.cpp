@@ -9,6 +9,14 @@
 namespace toposc::report {
 namespace {
 
+std::string concession_list(const Report& report) {
+  if (report.concessions.empty()) return "";
+  std::string items;
+  for (const std::string& sentence : report.concessions) items += cat("<li>", escape_html(sentence), "</li>");
+  return cat("<details class='concessions'><summary>", counted(std::ssize(report.concessions), "change"),
+             " to fit the budget</summary><ul>", items, "</ul></details>");
+}
+
 std::string summary_card(const Report& report) {
   std::string bar;
   std::string legend;
@@ -20,13 +28,10 @@ std::string summary_card(const Report& report) {
     legend += cat("<li class='", kSpaceNames[space], "' title='", counted(bytes, "byte"), ", ", share, "'>",
                   kSpaceTitles[space], " <b>", format_bytes(bytes), "</b></li>");
   }
-  const std::string concessions = escape_html(join(report.concessions, " "));
-  return cat(
-      "<section class='card' id='summary'><div class='total'><p><b>", format_bytes(report.total_bytes),
-      "</b> ", counted(report.total_bytes, "byte"), " in all</p><div class='parts'>", bar,
-      "</div><ul class='legend'>", legend, "</ul></div>\n", headline_list(headlines_of(report)),
-      concessions.empty() ? "" : cat("<p class='concessions'><b>For the budget:</b> ", concessions, "</p>"),
-      "</section>\n");
+  return cat("<section class='card' id='summary'><div class='total'><p><b>", format_bytes(report.total_bytes),
+             "</b> ", counted(report.total_bytes, "byte"), " in all</p><div class='parts'>", bar,
+             "</div><ul class='legend'>", legend, "</ul></div>\n", headline_list(headlines_of(report)),
+             concession_list(report), "</section>\n");
 }
 
 std::string table_row(const std::vector<std::string>& cells, std::string_view tag = "td") {

@@ -49,7 +49,7 @@ TEST_CASE("each format of a plan is the same on every run") {
   for (const char* format : {"", "--json", "--dot", "--dot --compiled", "--trace", "--html -o /dev/stdout"}) {
     const std::string arguments = cat("plan $GRAPHS/mlp.json --train ", format);
     const std::string first = shell.succeed(arguments);
-    CHECK_CONTAINS(first, "grad:fc1");
+    CHECK_CONTAINS(first, "update:fc1.weight");
     CHECK(first.find('\x1b') == std::string::npos);
     CHECK(shell.succeed(arguments) == first);
   }

@@ -13,7 +13,7 @@ async function main() {
     const page = path.join(browser.profile, "plan.html");
     const options = ["--train", "--budget", "14MiB", "--target", "x86-64-v3", "--threads", "2"];
     execFileSync(process.argv[2], ["plan", "graphs/char-gpt.json", ...options, "--html", "-o", page]);
-    await browser.open(page, {width: 1280, height: 1110, scale: 1.25});
+    await browser.open(page, {width: 1280, height: 1094, scale: 1.25});
     const input = await browser.screenshot();
     const small = execFileSync("pngquant", ["--nofs", "--strip", "64", "-"], {input});
     fs.writeFileSync("man/plan-page.png", small);
