@@ -1,6 +1,7 @@
 #include "kernels/cpu_kernel.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/shape.h"
 #include "base/text.h"
@@ -10,10 +11,31 @@ namespace toposc::kernels {
 namespace {
 
 // Of a typical small machine; they only scale the estimates.
-constexpr double kCyclesPerSecond = 3e9;
-constexpr double kBytesPerSecond = 4e10;
+constexpr double kCyclesPerSecond = 4e9;
+constexpr double kWarmBytesPerSecond = 2e11;
+constexpr double kColdBytesPerSecond = 3e10;
+constexpr int64_t kLargestWarm = 512 << 10;
 constexpr double kCallSeconds = 1e-8;
 constexpr double kBarrierSeconds = 5e-7;
+
+double seconds_alone(const expr::Kernel& kernel, const CpuSchedule& schedule) {
+  const expr::Nest& nest = kernel.variants[0].nest;
+  std::vector<int64_t> touched(kernel.arguments.size());
+  for (const expr::Expr load : nest.loads(kernel.algebra))
+    touched[kernel.algebra[load].source] += nest.points(kernel.algebra[load].variables);
+  for (const expr::Store& store : nest.stores)
+    touched[store.target] += nest.points(kernel.algebra[store.indices[0]].variables);
+  double moving = 0;
+  for (size_t i = 0; i < touched.size(); ++i) {
+    const expr::Argument& argument = kernel.arguments[i];
+    const auto bytes = static_cast<double>(std::min(touched[i], argument.count) * size_of(argument.dtype));
+    moving += bytes / (argument.count * size_of(argument.dtype) > kLargestWarm ? kColdBytesPerSecond
+                                                                               : kWarmBytesPerSecond);
+  }
+  const bool is_limited =
+      std::ranges::any_of(nest.axes, [](const expr::Axis& axis) { return axis.limit.has_value(); });
+  return std::hypot(schedule.tile.cycles / kCyclesPerSecond, moving) * (is_limited ? 0.5 : 1);
+}
 
 std::vector<CpuSchedule> schedule_variants(expr::Kernel& kernel, const CpuTarget& target) {
   std::vector<CpuSchedule> schedules;
@@ -39,13 +61,9 @@ LaunchShape shape_of(expr::Kernel& kernel, const std::vector<CpuSchedule>& sched
 LaunchShape cpu_launch_shape(expr::Kernel kernel, const CpuTarget& target) {
   const std::vector<CpuSchedule> schedules = schedule_variants(kernel, target);
   LaunchShape shape = shape_of(kernel, schedules);
-  const expr::Nest& nest = kernel.variants[0].nest;
-  double bytes = 0;
-  for (const expr::Argument& argument : kernel.arguments)
-    bytes += static_cast<double>(std::min(argument.count, nest.points()) * size_of(argument.dtype));
   const auto threads = static_cast<double>(std::min<int64_t>(shape.tasks, kernel.threads));
-  shape.seconds = (std::max(schedules[0].tile.cycles / kCyclesPerSecond, bytes / kBytesPerSecond) / threads) +
-                  (threads > 1 ? kBarrierSeconds : kCallSeconds);
+  shape.seconds =
+      (seconds_alone(kernel, schedules[0]) / threads) + (threads > 1 ? kBarrierSeconds : kCallSeconds);
   return shape;
 }
 

@@ -309,7 +309,7 @@ class TileSearch {
       if (is_vector(reduced_)) cycles += 4 * static_cast<double>(sums);
     }
     if (code > kLargestLoopBody) return;
-    tile_.cycles = (tiles * cycles) + code;
+    tile_.cycles = (tiles * cycles) + (code / 4);
     if (tile_.packed)
       tile_.cycles += pack_cycles_ * static_cast<double>(tile_.tiles_along(nest_, tile_.vector_axis) *
                                                          tile_.unroll[tile_.vector_axis]);

@@ -129,7 +129,8 @@ void describe_concessions(const Plan& unconstrained, Plan& plan) {
 Scheduled place_within_budget(tensor::Program program, const PlanSettings& settings,
                               const CompileOptions& options) {
   const tensor::MemoryGoal modest = {0, fair_byte_price(program, settings.machine)};
-  const Strategy lean = {modest, modest};
+  // Recomputing is a sure loss of time, where tiles often gain some.
+  const Strategy lean = {{0, modest.byte_price / 2}, modest};
   if (options.budget_bytes == 0) return place(std::move(program), lean, settings, options);
   const Scheduled unconstrained = place(program, lean, settings, options);
   Scheduled chosen = unconstrained;

@@ -47,7 +47,7 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   const tensor::Machine& machine = settings.machine;
   if (strategy.enlarges_weights && machine.packs_weights) use_winograd(program, machine);
   if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
-  choose_layouts(program, machine);  // For the vector axes, which tiles should not starve.
+
   if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);
   recompute(program, machine, strategy.recomputing);
   split_reductions(program, machine);

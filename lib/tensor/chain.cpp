@@ -10,6 +10,7 @@ namespace {
 // A chain is given up after this many statements in a row that cannot join it.
 constexpr int kLongestGap = 16;
 constexpr int kLookahead = 12;
+constexpr int64_t kSmallRatio = 16;
 // Overlaps add up, so longer chains of windows recompute too much.
 constexpr size_t kMostWindows = 12;
 
@@ -54,6 +55,8 @@ ChainFinder::ChainFinder(Program& program, const Block& block, const Dataflow& f
   for (const Statement& statement : block) {
     accesses_.push_back(statement.stage() != nullptr ? accesses_of(program, statement.stage()->nest)
                                                      : std::vector<Access>());
+    bytes_made_.push_back(0);
+    for (const Access& access : accesses_.back()) bytes_made_.back() += access.is_store ? access.bytes : 0;
   }
 }
 
@@ -141,6 +144,15 @@ int ChainFinder::axis_wanted_later(const Chain& chain, int position) const {
   return guess.links[position - chain.first].axis;
 }
 
+// Totals that are larger than the operands they would let go are better made in one piece, after the loop.
+bool ChainFinder::is_worth_summing(const Chain& chain, int position) const {
+  const Nest& nest = block_[position].stage()->nest;
+  int64_t operand_bytes = 0;
+  for (const Access& access : accesses_[position])
+    operand_bytes += !access.is_store && writer_in(chain, access.value) ? access.bytes : 0;
+  return 2 * nest.points(nest.variables_of(Axis::Kind::Parallel)) * int64_t{sizeof(float)} <= operand_bytes;
+}
+
 Link ChainFinder::link_for(const Chain& chain, int position) const {
   bool depends = false;
   bool overwrites = false;
@@ -155,10 +167,12 @@ Link ChainFinder::link_for(const Chain& chain, int position) const {
           contains(flow_.effects[before].reads, value) || contains(flow_.effects[before].writes, value);
     }
   }
+  // What is small goes ahead of the loop, where a sum of it, such as a count of labels, blocks nothing.
+  if (!depends && bytes_made_[position] * kSmallRatio < chain.largest_bytes) return {Link::Role::Before};
   const int axis = depends ? follow(chain, position) : axis_wanted_later(chain, position);
   if (axis < 0) return {depends ? Link::Role::After : Link::Role::Before};
   if (block_[position].stage()->nest.axes[axis].kind == Axis::Kind::Reduced)
-    return {Link::Role::Summed, axis};
+    return is_worth_summing(chain, position) ? Link{Link::Role::Summed, axis} : Link{Link::Role::After};
   return overwrites ? Link{Link::Role::After} : Link{Link::Role::Tiled, axis};
 }
 
@@ -167,6 +181,7 @@ Chain ChainFinder::grow(int first, int axis, int longest) const {
     return block_[position].stage()->nest.axes[along].extent;
   };
   Chain chain = {first, extent_of(first, axis), {{Link::Role::Tiled, axis, extent_of(first, axis)}}};
+  chain.largest_bytes = bytes_made_[first];
   size_t length = 1;
   for (int position = first + 1;
        position < block_.size() && chain.links.size() < std::min<size_t>(longest, length + kLongestGap);
@@ -175,6 +190,7 @@ Chain ChainFinder::grow(int first, int axis, int longest) const {
     if (!chain.links.back().is_inside()) continue;
     chain.links.back().span = extent_of(position, chain.links.back().axis);
     length = chain.links.size();
+    chain.largest_bytes = std::max(chain.largest_bytes, bytes_made_[position]);
   }
   chain.links.resize(length);
   return chain;

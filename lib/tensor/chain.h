@@ -49,6 +49,7 @@ struct Chain {
   int first = 0;
   int64_t extent = 0;
   std::vector<Link> links;
+  int64_t largest_bytes = 0;  // That one of its stages makes.
 };
 
 class ChainFinder {
@@ -71,6 +72,7 @@ class ChainFinder {
  private:
   std::optional<Sweep> sweep_of(int position, int axis, ValueId value, bool is_store) const;
   int axis_matching(int position, ValueId value, bool is_store, const std::optional<Sweep>& sweep) const;
+  bool is_worth_summing(const Chain& chain, int position) const;
   Link link_for(const Chain& chain, int position) const;
   std::optional<Link> window_for(const Chain& chain) const;
   bool widen(Link& window, int& value_axis, ValueId value, const Nest& reader, const Link& read_along) const;
@@ -81,6 +83,7 @@ class ChainFinder {
   const Block& block_;
   const Dataflow& flow_;
   std::vector<std::vector<Access>> accesses_;
+  std::vector<int64_t> bytes_made_;
 };
 
 }  // namespace toposc::tensor

@@ -16,11 +16,29 @@ constexpr double kExposedTraffic = 0.4;
 constexpr double kShortTileLoss = 0.01;
 // What a stage loses in a loop beyond what is modelled, chiefly to tails and cold starts.
 constexpr double kTilingLoss = 0.02;
+// Of what the cache could save, the share that tiles within a thread's tile are expected to get.
+constexpr double kInnerTilingShare = 0.8;
 // What narrowing a contraction costs it, as more vectors, terms or rows.
-constexpr double kVectorOverhead = 0.2;
+constexpr double kVectorOverhead = 0.4;
 constexpr double kSumOverhead = 6;
 constexpr double kRowOverhead = 1.5;
 constexpr double kPackingRowOverhead = 6;
+
+// Each value's bytes, times how likely it is to matter: only what is live near a peak sets the arena's size.
+std::unordered_map<ValueId, double> weigh_values(const Program& program, const Dataflow& flow,
+                                                 int64_t target_bytes) {
+  const std::unordered_map<ValueId, int64_t> peaks = flow.peaks_seen(program);
+  int64_t highest = 1;
+  for (const auto& [value, peak] : peaks) highest = std::max(highest, peak);
+  std::unordered_map<ValueId, double> weighed;
+  for (const auto& [value, peak] : peaks) {
+    const double nearness =
+        static_cast<double>(peak) / static_cast<double>(target_bytes > 0 ? target_bytes : highest);
+    weighed[value] = std::min(1.0, nearness * nearness * nearness) *
+                     static_cast<double>(program.values[value].type.bytes());
+  }
+  return weighed;
+}
 
 }  // namespace
 
@@ -39,17 +57,17 @@ double stage_seconds(const Program& program, const Machine& machine, const Nest&
 
 double fair_byte_price(const Program& program, const Machine& machine) {
   // To save all of the memory is worth this share of the time.
-  constexpr double kWorth = 0.3;
+  constexpr double kWorth = 0.4;
   double seconds = 0;
-  double bytes = 1;
   for (const Statement& statement : program.body) {
-    if (statement.stage() == nullptr) continue;
-    seconds +=
-        (stage_seconds(program, machine, statement.stage()->nest) / machine.threads) + machine.launch_seconds;
-    for (const ValueId value : program.effects(statement).writes)
-      bytes += static_cast<double>(program.arena_bytes_of(value));
+    if (const Stage* stage = statement.stage())
+      seconds += (stage_seconds(program, machine, stage->nest) / machine.threads) + machine.launch_seconds;
   }
-  return kWorth * seconds / bytes;
+  int64_t bytes = 1;  // A whole number, so that the order of the sum cannot matter.
+  for (const auto& [value, weighed] :
+       weigh_values(program, Dataflow(program, program.body, count_uses(program)), 0))
+    bytes += static_cast<int64_t>(weighed);
+  return kWorth * seconds / static_cast<double>(bytes);
 }
 
 // What one link of a chain adds, whatever the tile size.
@@ -89,8 +107,7 @@ ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow&
       goal_(goal),
       threads_(threads),
       written_before_(1),
-      live_(flow.live_bytes(program)),
-      peak_(static_cast<int>(std::ranges::max_element(live_) - live_.begin())) {
+      weighed_bytes_(weigh_values(program, flow, goal.target_bytes)) {
   for (size_t position = 0; position < block.size(); ++position) {
     const Stage* stage = block[position].stage();
     seconds_.push_back(stage != nullptr ? stage_seconds(program, machine, stage->nest) : 0);
@@ -98,17 +115,6 @@ ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow&
     for (const ValueId value : flow.effects[position].writes)
       written_before_.back() += static_cast<double>(program.values[value].type.bytes());
   }
-}
-
-double ChainCost::price_of(ValueId value) const {
-  const Dataflow::Usage& usage = flow_.usages.at(value);
-  const int64_t live = usage.first() <= peak_ && peak_ <= usage.last()
-                           ? live_[peak_]
-                           : std::max(live_[usage.first()], live_[usage.last()]);
-  // Only what is live near the peak sets the arena's size.
-  double share = static_cast<double>(live) / static_cast<double>(live_[peak_]);
-  if (goal_.target_bytes != 0) share = live > goal_.target_bytes ? 1 : 0;
-  return goal_.byte_price * share * static_cast<double>(program_.values[value].type.bytes());
 }
 
 std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
@@ -140,7 +146,7 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
       if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position))
         continue;
       const auto bytes = static_cast<double>(program_.values[value].type.bytes());
-      figures.local_price += price_of(value);
+      figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
       figures.transfers.push_back({bytes, 3 * bytes});
     }
     if (role == Link::Role::Summed) {
@@ -151,7 +157,7 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
     const auto factors = factors_of(program_.algebra, nest);
     if (axis == block_[position].stage()->vector_axis) {
       figures.lanes = lanes_for(program_.algebra, nest, machine_.vector_bytes);
-      figures.overhead = factors ? kVectorOverhead * figures.lanes : 0;
+      figures.overhead = kVectorOverhead * figures.lanes;
     } else if (factors && role == Link::Role::Summed) {
       figures.points = static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Reduced)));
       figures.overhead = kSumOverhead;
@@ -199,7 +205,7 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds;
   };
   // Part of what one launch writes is read by another thread in the next.
-  const double migration = tiling.is_parallel ? 1.5 / machine_.shared_cache_rate : 0;
+  const double migration = 1.5 / machine_.shared_cache_rate;
 
   double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
   double overlap = 0;
@@ -215,9 +221,11 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
                                                 sharers) *
                                          busiest_share / fraction);
     for (const auto [bytes, footprint] : link.transfers) {
-      gain += bytes / threads *
-              (machine_.seconds_per_byte(footprint / threads) + migration -
-               machine_.seconds_per_byte(footprint * fraction / sharers));
+      const double whole = machine_.seconds_per_byte(footprint / threads);
+      double saved = whole - machine_.seconds_per_byte(footprint * fraction / sharers);
+      if (tiling.is_parallel)
+        saved = migration + std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
+      gain += bytes / threads * saved;
     }
     overlap = std::max(overlap, link.overlap);
     gain += link.local_price * (1 - (workers * (fraction + overlap)));

@@ -25,7 +25,7 @@ class ChainCost {
  private:
   struct Figures;
   std::vector<Figures> figures_of(const Chain& chain) const;
-  double price_of(ValueId value) const;
+
   std::vector<int64_t> tile_sizes(int64_t extent) const;
   void try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling,
                   std::vector<Tiling>& best) const;
@@ -39,8 +39,7 @@ class ChainCost {
   int threads_;
   std::vector<double> seconds_;         // By statement, on one thread.
   std::vector<double> written_before_;  // By statement: the bytes that those before it write.
-  std::vector<int64_t> live_;
-  int peak_ = 0;
+  std::unordered_map<ValueId, double> weighed_bytes_;
 };
 
 // The time that one thread takes for the stage when its operands are in cache.

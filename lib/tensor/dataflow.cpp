@@ -53,6 +53,22 @@ Dataflow::Dataflow(const Program& program, const Block& block, const std::vector
     usage.escapes = program.values[value].space != Space::Arena || counts[value] != use_counts[value];
 }
 
+std::unordered_map<ValueId, int64_t> Dataflow::peaks_seen(const Program& program) const {
+  const std::vector<int64_t> live = live_bytes(program);
+  std::unordered_map<ValueId, int64_t> peaks;
+  std::vector<int> descending;  // The positions so far that no later one exceeds.
+  for (int position = 0; position < live.size(); ++position) {
+    while (!descending.empty() && live[descending.back()] <= live[position]) descending.pop_back();
+    descending.push_back(position);
+    for (const ValueId value : effects[position].reads) {
+      const Usage& usage = usages.at(value);
+      if (!usage.escapes)
+        peaks[value] = live[*std::ranges::lower_bound(descending, std::min(usage.first(), position))];
+    }
+  }
+  return peaks;
+}
+
 std::vector<int64_t> Dataflow::live_bytes(const Program& program) const {
   std::vector<int64_t> live(effects.size() + 1);
   for (const auto& [value, usage] : usages) {

@@ -23,6 +23,9 @@ struct Dataflow {
   // The bytes of the block's own values that are live at each statement.
   std::vector<int64_t> live_bytes(const Program& program) const;
 
+  // For each of the block's own values, the most that is live while it is.
+  std::unordered_map<ValueId, int64_t> peaks_seen(const Program& program) const;
+
   std::vector<Effects> effects;
   std::vector<std::vector<int>> predecessors;  // By any hazard: read after write, or write after either.
   std::unordered_map<ValueId, Usage> usages;

@@ -14,6 +14,9 @@ namespace {
 constexpr size_t kLargestExpression = 160;
 // Storing an element and loading it again costs about this many operations.
 constexpr double kRoundTripCost = 10;
+// And this many when the tensor is too large for a cache, or would be kept for long.
+constexpr double kFarRoundTripCost = 24;
+constexpr double kLargeCount = 1 << 18;
 // With this many reductions between a stage and its reader, keeping its operands instead of it matters.
 constexpr int kFarReductions = 4;
 constexpr int kDeepestInlinedDivision = 3;
@@ -25,6 +28,9 @@ class Inliner {
 
   void run() {
     survey(program_.body);
+    for (Site& site : sites_)
+      site.follows_reduction =
+          std::ranges::any_of(site.loads, [&](Expr load) { return is_sole_reader_of_reduction(site, load); });
     for (size_t i = sites_.size(); i-- > 0;) judge(static_cast<int>(i));
     for (Site& site : sites_) {
       if (site.is_inlined) continue;
@@ -51,11 +57,13 @@ class Inliner {
     double chain_cost = 0;
     std::vector<ValueId> sources;
     bool is_light = false;
+    bool follows_reduction = false;  // As its only reader, so that it can be its epilogue.
   };
 
   struct Definition {
     int site = -1;
     int writers = 0;
+    int readers = 0;
     std::vector<std::pair<int, Expr>> reads;  // A remaining stage, and a load in its variables.
   };
 
@@ -70,6 +78,7 @@ class Inliner {
       site.is_contraction = is_contraction(algebra_, nest);
       reductions_ += nest.reductions.empty() ? 0 : 1;
       measure(site);
+      for (const Expr load : site.loads) ++definitions_[algebra_[load].source].readers;
       Definition& definition = definitions_[nest.stores[0].target];
       definition.site = static_cast<int>(sites_.size());
       ++definition.writers;
@@ -105,6 +114,14 @@ class Inliner {
     sort_unique(site.sources);
     site.is_light =
         nest.reductions.empty() && site.chain_cost <= kRoundTripCost && !reads_more_than_it_holds(site);
+  }
+
+  bool is_sole_reader_of_reduction(const Site& site, Expr load) const {
+    const Definition& source = definitions_[algebra_[load].source];
+    if (source.site < 0 || source.readers != 1 ||
+        program_.values[algebra_[load].source].type.count() != site.stage->nest.points())
+      return false;
+    return sites_[source.site].follows_reduction || !sites_[source.site].stage->nest.reductions.empty();
   }
 
   bool reads_more_than_it_holds(const Site& site) const {
@@ -171,7 +188,9 @@ class Inliner {
     }
     if (site.own_cost == 0 && site.loads.size() <= 1) return true;
     if (evaluations <= 1.5 * count) return !(is_far && reads_more_than_it_holds(site));
-    return site.is_light && (count == 1 || site.chain_cost * (evaluations / count - 1) <= kRoundTripCost);
+    return site.is_light && !site.follows_reduction &&
+           (count == 1 || site.chain_cost * (evaluations / count - 1) <=
+                              (is_far || count >= kLargeCount ? kFarRoundTripCost : kRoundTripCost));
   }
 
   Rewriter::LeafRule expansion_rule(std::unordered_map<Expr, Expr>& expanded) {

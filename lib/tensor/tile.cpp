@@ -207,13 +207,15 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
   std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0}};
   while (!levels.empty()) {
+    choose_layouts(program, machine);  // For the vector axes, which tiles should not starve.
     const std::vector<int> use_counts = count_uses(program);
     std::vector<Level> next;
     for (const Level& level : levels) {
       if (level.block->empty() || level.depth >= kDeepestLoop || level.tilings >= kDeepestTiling) continue;
       // What a loop's own values may take is not known here, so a part of the target stands in for it.
-      // Their memory is paid for once, and their time in every round.
-      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth), goal.byte_price / level.rounds};
+      // Their memory is paid for once, and their time in every round; and few loops hold the peak.
+      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth),
+                                goal.byte_price / (level.depth == 0 ? 1 : 4 * level.rounds)};
 
       std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
     }
