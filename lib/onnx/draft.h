@@ -63,7 +63,7 @@ struct DraftNode {
   lang::Value scratch;
 
   template <typename T>
-  T attribute(std::string_view key, T otherwise) const {
+  T attribute(std::string_view key, const T& otherwise) const {
     const auto found = attributes.find(key);
     return found != attributes.end() ? std::get<T>(found->second) : otherwise;
   }

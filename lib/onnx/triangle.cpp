@@ -47,13 +47,14 @@ bool is_mask_arithmetic(Term term) {
 
 // Whether element (i, j) of each of its matrices is element (i, j) of one of its operand's.
 bool keeps_diagonal(Term term) {
+  if (!is_matrix(term.shape())) return false;
   if (term.is("slice")) {
     return term.node().attribute("start", Ints{}) == Ints{0} &&
            term.node().attribute("step", Ints{}) == Ints{1};
   }
   if (term.is("broadcast_to")) return true;
-  return (term.is("reshape") || term.is("expand_dims")) && is_matrix(term.shape()) &&
-         is_matrix(term[0].shape()) && term.size(-1) == term[0].size(-1) && term.size(-2) == term[0].size(-2);
+  return (term.is("reshape") || term.is("expand_dims")) && is_matrix(term[0].shape()) &&
+         term.size(-1) == term[0].size(-1) && term.size(-2) == term[0].size(-2);
 }
 
 // Positions that count along the rows, or else along the columns, from 0.

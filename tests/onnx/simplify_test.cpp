@@ -96,6 +96,11 @@ TEST_CASE("other masks keep their meaning, in rows that see no key too") {
   SUBCASE("a trainable bias of zeros") {
     masked = m.node("Add", {scores, m.weight("b.bias", Tensor({DType::F32, {kLength, kLength}}))});
   }
+  SUBCASE("one row of a triangle, for every query") {
+    const std::string whole = m.constant(triangle(DType::F32, 0, kMinusInfinity));
+    masked =
+        m.node("Add", {scores, m.node("Slice", {whole, m.integers({0}), m.integers({1}), m.integers({2})})});
+  }
   SUBCASE("scaled afterwards") {
     masked = m.node("Mul", {m.node("Add", {scores, m.input({kLength})}), m.number(2)});
   }
