@@ -105,6 +105,30 @@ std::vector<double> profile_launches(Session& session, int64_t steps) {
   return medians;
 }
 
+// Seconds to put a step's inputs in the device's memory, and to fetch its outputs.
+struct Transfers {
+  double in = 0;
+  double out = 0;
+};
+
+Transfers time_transfers(Session& session, const TensorMap& inputs) {
+  constexpr int kSamples = 5;
+  std::vector<double> in;
+  std::vector<double> out;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const double start = clock_seconds();
+    write_inputs(session, inputs);
+    session.finish();
+    const double middle = clock_seconds();
+    for (size_t port = 0; port < session.ports().size(); ++port) {
+      if (session.ports()[port].kind == Port::Kind::Output) session.read(port);
+    }
+    in.push_back(middle - start);
+    out.push_back(clock_seconds() - middle);
+  }
+  return {quantile(in, 0.5), quantile(out, 0.5)};
+}
+
 std::vector<std::string> launch_names(const Plan& plan, const Launch& launch) {
   std::vector<std::string> names;
   std::set<std::string_view> seen;
@@ -177,9 +201,9 @@ class BenchCommand : public Command {
     if (is_profiled) model.plan();
     const std::unique_ptr<Session> session = model.open();
     const double compile_seconds = clock_seconds() - start;
-    write_inputs(*session, complete_inputs(model, given, [&](const Port& port) {
-      return random_input(port, model.seed());
-    }));
+    given = complete_inputs(model, given, [&](const Port& port) { return random_input(port, model.seed()); });
+    write_inputs(*session, given);
+    if (profile_ && model.plan().device == Device::Vulkan) transfers_ = time_transfers(*session, given);
     given.clear();
 
     time_steps(*session, warmup_.value_or(INT64_MAX), warmup_ ? INFINITY : kDefaultWarmupSeconds);
@@ -204,6 +228,10 @@ class BenchCommand : public Command {
                 << quantile(timing.samples, 0.9) * 1e3 << R"(, "runs": )" << timing.steps
                 << R"(, "compile_ms": )" << compile_seconds * 1e3 << R"(, "peak_rss_bytes": )"
                 << peak_resident_bytes();
+      if (transfers_) {
+        std::cout << R"(, "upload_ms": )" << transfers_->in * 1e3 << R"(, "download_ms": )"
+                  << transfers_->out * 1e3;
+      }
       if (profile_) print_profile_as_json(model.plan(), profile);
       std::cout << "}\n";
       return;
@@ -213,6 +241,10 @@ class BenchCommand : public Command {
               << report::format_seconds(quantile(timing.samples, 0.9)) << ")\n"
               << (model.is_built() ? "load      " : "compile   ") << report::format_seconds(compile_seconds)
               << "\npeak RSS  " << format_bytes(peak_resident_bytes()) << '\n';
+    if (transfers_) {
+      std::cout << "transfers " << report::format_seconds(transfers_->in) << " in and "
+                << report::format_seconds(transfers_->out) << " out, apart from the step\n";
+    }
     if (profile_) print_profile(model.plan(), profile);
   }
 
@@ -223,6 +255,7 @@ class BenchCommand : public Command {
   double seconds_ = 1;
   std::filesystem::path trace_;
   std::filesystem::path page_;
+  std::optional<Transfers> transfers_;
   bool json_ = false;
   bool profile_ = false;
 };

@@ -1,5 +1,5 @@
 #include <iostream>
-#include <mutex>
+#include <utility>
 
 #include "driver/backend.h"
 #include "gpu/gpu.h"
@@ -39,6 +39,8 @@ KernelCode compile_for_gpu(const expr::Kernel& kernel, const Dump& dump) {
 }
 
 void note_software_default() {
+  static bool is_noted = false;
+  if (std::exchange(is_noted, true)) return;
   const gpu::DeviceInfo best = gpu::list_devices().front();
   if (best.is_software) std::cerr << "note: no GPU was found; " << best.name << " is a software driver\n";
 }
@@ -59,8 +61,7 @@ Backend vulkan_backend(const CompileOptions& options) {
   backend.make_compiler = [] { return compile_for_gpu; };
   backend.open = [options](const Plan& plan, const std::vector<KernelCode>& code,
                            const WeightFiller& weights) {
-    static std::once_flag noted;
-    if (!options.device_index) std::call_once(noted, note_software_default);
+    if (!options.device_index) note_software_default();
     return gpu::open_session(plan, code, weights,
                              {options.device_index.value_or(0), options.use_cache, options.poison_arena});
   };
