@@ -211,8 +211,7 @@ class TaskEmitter {
   }
 
   void reduce_tile() {
-    if (result_lanes() > 1 && nest_.points(~parallel_) >= kShortestSumToPrefetch &&
-        getenv("NOPF") == nullptr) {
+    if (result_lanes() > 1 && nest_.points(~parallel_) >= kShortestSumToPrefetch) {
       builder_.when(is_last_block_, [&] { prefetch_epilogue(builder_, kernel_, nest_, tiles_); });
     }
     for (size_t i = 0; i < accumulators_.size(); ++i) builder_.set(accumulators_[i], identity_for(i));

@@ -55,7 +55,7 @@ constexpr double kOperationsPerCycle = 2;
 constexpr double kLoadsPerCycle = 2;
 constexpr double kLatency = 5;
 // What a vector from the second-level cache takes.
-constexpr double kSecondLevelCycles = 2;
+constexpr double kSecondLevelCycles = 2.4;
 // Bounds on unrolled code, in instructions: they set the compile time.
 constexpr double kLargestLoopBody = 300;
 constexpr int64_t kMostUnrolledTaps = 7;

@@ -4,9 +4,9 @@
 
 namespace toposc {
 
-// The plan with the least estimated time among those found within `options.budget_bytes`. If there is none,
-// a small one, whose own size would be met as a budget.
-Scheduled place_within_budget(tensor::Program program, const PlanSettings& settings,
-                              const CompileOptions& options);
+// With no budget, a plan that is fast and, where that costs little time, small. With one, the fastest that
+// was found to fit; or if none was, a small one whose own size would be met as a budget.
+Scheduled choose_plan(const tensor::Program& program, const PlanSettings& settings,
+                      const CompileOptions& options);
 
 }  // namespace toposc

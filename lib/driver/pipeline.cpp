@@ -48,7 +48,7 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   if (strategy.enlarges_weights && machine.packs_weights) use_winograd(program, machine);
   if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
 
-  if (getenv("NOTILE") == nullptr) tile_chains(program, machine, strategy.tiling);
+  tile_chains(program, machine, strategy.tiling);
   recompute(program, machine, strategy.recomputing);
   split_reductions(program, machine);
   skip_masked_work(program);

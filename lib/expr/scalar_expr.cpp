@@ -1,7 +1,7 @@
 // The algebra of scalar expressions. No rule here changes a result, be it NaN or a signed zero.
 #include <algorithm>
 #include <cmath>
-#include <unordered_set>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -201,21 +201,27 @@ struct Walker {
   }
 
   void visit(Expr expr) {
-    if (!seen.insert(expr).second) return;
+    if (std::exchange(last_walk[static_cast<size_t>(expr)], walk) == walk) return;
     for (const Index index : algebra[expr].indices) visit(index);
     for (const Expr operand : algebra[expr].operands) visit(operand);
     order.push_back(expr);
   }
 
   const Algebra& algebra;
-  std::unordered_set<Expr> seen;
+  std::vector<uint64_t>& last_walk;  // By expression: the last walk to reach it.
+  uint64_t walk;
   std::vector<Expr> order;
 };
 
 }  // namespace
 
 std::vector<Expr> Algebra::walk(std::span<const Expr> roots, std::span<const Index> root_indices) const {
-  Walker walker = {*this};
+  // Every pass walks all the time, and a set would take most of that time.
+  thread_local std::vector<uint64_t> last_walk;
+  thread_local uint64_t walks = 0;
+  last_walk.resize(std::max(last_walk.size(), nodes_.items.size()));
+  Walker walker = {*this, last_walk, ++walks};
+  walker.order.reserve(16);
   for (const Expr root : roots) walker.visit(root);
   for (const Index index : root_indices) walker.visit(index);
   return std::move(walker.order);

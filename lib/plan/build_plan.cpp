@@ -64,7 +64,7 @@ class PlanBuilder {
       plan_.faults.push_back(std::move(fault));
     }
     for (int launch = 0; launch < plan_.launches.size(); ++launch) bind_arguments(launch);
-    place_buffers(plan_, settings_.least_alignment, settings_.effort);
+    place_buffers(plan_, settings_.least_alignment);
     return std::move(plan_);
   }
 

@@ -4,7 +4,7 @@
 
 #include "expr/kernel.h"
 #include "kernels/launch_shape.h"
-#include "plan/packer.h"
+
 #include "tensor/machine.h"
 #include "tensor/program.h"
 
@@ -14,7 +14,6 @@ struct PlanSettings {
   tensor::Machine machine;
   std::function<kernels::LaunchShape(const expr::Kernel&)> launch_shape;
   int64_t least_alignment = 1;  // Of any buffer.
-  PackingEffort effort = PackingEffort::Normal;
 };
 
 // Makes a launch of each stage and a buffer of each value, and places the buffers. The distinct kernels are

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/lists.h"
+#include "plan/packer.h"
 
 namespace toposc {
 namespace {
@@ -58,12 +59,11 @@ std::vector<Cluster> clusters_of(const Plan& plan) {
   return clusters;
 }
 
-int64_t place_within(Plan& plan, const Cluster& cluster, PackingEffort effort) {
+int64_t place_within(Plan& plan, const Cluster& cluster) {
   std::vector<Lifetime> lifetimes;
   for (const int id : cluster.buffers)
     lifetimes.push_back({plan.buffers[id].first, plan.buffers[id].last, plan.buffers[id].bytes});
-  const Packing packing =
-      lifetimes.size() == 1 ? Packing{{0}, lifetimes[0].bytes} : pack_buffers(lifetimes, effort);
+  const Packing packing = lifetimes.size() == 1 ? Packing{{0}, lifetimes[0].bytes} : pack_buffers(lifetimes);
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     Buffer& buffer = plan.buffers[cluster.buffers[i]];
     buffer.offset = packing.offsets[i];
@@ -74,13 +74,13 @@ int64_t place_within(Plan& plan, const Cluster& cluster, PackingEffort effort) {
 
 }  // namespace
 
-void place_buffers(Plan& plan, int64_t least_alignment, PackingEffort effort) {
+void place_buffers(Plan& plan, int64_t least_alignment) {
   place_outside_arena(plan, least_alignment);
   const std::vector<Cluster> clusters = clusters_of(plan);
   std::vector<Lifetime> lifetimes;
   for (const Cluster& cluster : clusters)
-    lifetimes.push_back({cluster.first, cluster.last, place_within(plan, cluster, effort)});
-  const Packing packing = pack_buffers(lifetimes, effort);
+    lifetimes.push_back({cluster.first, cluster.last, place_within(plan, cluster)});
+  const Packing packing = pack_buffers(lifetimes);
   for (size_t i = 0; i < clusters.size(); ++i) {
     for (const int id : clusters[i].buffers) plan.buffers[id].offset += packing.offsets[i];
   }

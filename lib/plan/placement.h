@@ -1,6 +1,5 @@
 #pragma once
 
-#include "plan/packer.h"
 #include "runtime/plan.h"
 
 namespace toposc {
@@ -9,6 +8,6 @@ namespace toposc {
 inline constexpr int64_t kArenaAlignment = 64;
 
 // Sets every buffer's offset and copy stride, and the size of each space.
-void place_buffers(Plan& plan, int64_t least_alignment, PackingEffort effort);
+void place_buffers(Plan& plan, int64_t least_alignment);
 
 }  // namespace toposc
