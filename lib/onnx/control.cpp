@@ -19,7 +19,7 @@ Term convert_if(Node& node) {
   return give_all(node, node.run(node.known_scalar(0).as_real() != 0 ? then_branch : else_branch, {}));
 }
 
-// Runs a loop's body once. Its results from `first` on are the next carries and then values to stack.
+// A loop being unrolled. Its body's results from `first` on are the next carries and then values to stack.
 class Iterations {
  public:
   Iterations(Node& node, Bindings carries, size_t first)
@@ -29,6 +29,7 @@ class Iterations {
   }
 
   Bindings run(const Bindings& inputs) {
+    check_unrolled(++count_);
     Bindings results = node_.run(body_, inputs);
     auto next = results.begin() + static_cast<ptrdiff_t>(first_);
     for (Binding& carry : carries) carry = *next++;
@@ -43,6 +44,7 @@ class Iterations {
   Node& node_;
   const GraphDef& body_;
   size_t first_;
+  int64_t count_ = 0;
 };
 
 Term convert_loop(Node& node) {

@@ -95,6 +95,9 @@ class Node {
 // Fails unless the number lies between `least` and the largest size that a tensor can have.
 int64_t checked_size(int64_t value, std::string_view what, int64_t least = 0);
 
+// Fails if a loop of so many steps is too long to write out.
+void check_unrolled(int64_t steps);
+
 // Gives the first output, or an absent term if it has given that too with `give`.
 using Converter = std::function<Term(Node&)>;
 using Converters = std::map<std::string, Converter, std::less<>>;

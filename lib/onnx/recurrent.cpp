@@ -7,8 +7,6 @@
 namespace toposc::onnx {
 namespace {
 
-constexpr int64_t kMaxUnrolledSteps = 4096;
-
 enum RecurrentInput : uint8_t { kX, kW, kR, kB, kLengths, kFirstState, kPeepholes = 7 };
 
 struct Cell {
@@ -122,8 +120,7 @@ class Direction {
 
   Terms run_unrolled() {
     const int64_t length = x_.size(0);
-    if (length > kMaxUnrolledSteps)
-      fail("in this form it may have at most ", kMaxUnrolledSteps, " steps, found ", length);
+    check_unrolled(length);
     const Term projected = op("linear", {x_, input_weight_, input_bias_});
     Terms state = first_;
     for (Term& part : state)

@@ -154,6 +154,10 @@ TEST_CASE("a loop's iterations share its body's weights") {
   add_graph_attribute(m.last_node(), "body", body);
   CHECK(m.values() == Numbers{8, 27});
   CHECK(m.imported().weights.size() == 1);
+
+  m.last_node().set_input(0, "");
+  m.last_node().set_input(1, m.weight("forever", tensor_of({DType::Bool, {}}, {1})));
+  CHECK_CONTAINS(m.error(), "more than the limit of 4096 steps");
 }
 
 TEST_CASE("a recurrent layer stops each sequence at its length") {
