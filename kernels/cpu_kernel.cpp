@@ -18,6 +18,9 @@ constexpr int64_t kLargestWarm = 512 << 10;
 constexpr double kCallSeconds = 1e-8;
 constexpr double kBarrierSeconds = 5e-7;
 
+// With less than this for each thread, handing work out piece by piece costs more than it evens out.
+constexpr double kFewestBalancedCycles = 40000;
+
 double seconds_alone(const expr::Kernel& kernel, const CpuSchedule& schedule) {
   const expr::Nest& nest = kernel.variants[0].nest;
   std::vector<int64_t> touched(kernel.arguments.size());
@@ -48,8 +51,10 @@ LaunchShape shape_of(expr::Kernel& kernel, const std::vector<CpuSchedule>& sched
   LaunchShape shape;
   for (size_t i = 0; i < schedules.size(); ++i) {
     const expr::Nest& nest = kernel.variants[i].nest;
-    if (schedules[i].threaded)
-      shape.tasks = std::max(shape.tasks, schedules[i].block_count(nest, expr::Axis::Kind::Parallel));
+    int64_t tasks = schedules[i].threaded ? schedules[i].block_count(nest, expr::Axis::Kind::Parallel) : 1;
+    if (schedules[i].tile.cycles < kFewestBalancedCycles * kernel.threads)
+      tasks = std::min<int64_t>(tasks, kernel.threads);
+    shape.tasks = std::max(shape.tasks, tasks);
     shape.scratch_bytes =
         std::max(shape.scratch_bytes, scratch_layout(kernel.algebra, nest, schedules[i]).bytes);
   }
@@ -90,7 +95,7 @@ loop::Function generate_cpu(expr::Kernel kernel, const CpuTarget& target) {
     builder.when(ExprEmitter(builder, kernel.algebra).emit(kernel.variants[i].condition), [&] {
       if (shape.tasks == 1) return builder.repeat(tasks, emit_task);
       if (shape.tasks == tasks) return emit_task(builder.task());
-      // Another variant set the number of tasks.
+
       const loop::Value first = builder.apply(ScalarOp::Mul, builder.task(), ceil_div(tasks, shape.tasks));
       builder.repeat(first,
                      builder.apply(ScalarOp::Min,

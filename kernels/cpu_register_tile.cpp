@@ -5,6 +5,7 @@
 #include <bit>
 #include <limits>
 
+#include "base/lists.h"
 #include "base/shape.h"
 #include "kernels/cpu_schedule.h"
 
@@ -62,10 +63,11 @@ constexpr int64_t kMostUnrolledTaps = 7;
 
 class TileSearch {
  public:
-  TileSearch(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target)
+  TileSearch(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target, int threads)
       : algebra_(algebra),
         nest_(nest),
         target_(target),
+        threads_(threads),
         factors_(factors_of(algebra, nest)),
         reduced_(nest.variables_of(Axis::Kind::Reduced)),
         parallel_(nest.variables_of(Axis::Kind::Parallel)),
@@ -109,7 +111,15 @@ class TileSearch {
     item.address = address;
     if (!is_vector(item.variables)) return item;
     const auto stride = lane_stride(algebra_, nest_, address, tile_.vector_axis, tile_.lanes);
-    if (stride == 1 || stride == 0) return item;
+    if (stride == 1 || stride == 0) {
+      // A window that slides along the vector makes every load straddle two cache lines.
+      const auto slides = [&](int axis) {
+        return axis != tile_.vector_axis && algebra_.stride(address, axis) == 1;
+      };
+      if (tile_.lanes * 4 >= 64 && std::ranges::any_of(first_integers(nest_.rank()), slides))
+        item.loads *= 2.5;
+      return item;
+    }
     const bool is_near = stride && std::abs(*stride) <= expr::kShuffledStride;
     if (is_near && !is_store) {
       item.operations = item.loads = static_cast<double>(std::abs(*stride));
@@ -283,6 +293,15 @@ class TileSearch {
     return cycles;
   }
 
+  // Threads take whole panels if those come out even, and else must each fetch some of the same ones.
+  double imbalance(double tiles) const {
+    if (!factors_ || !is_vector(parallel_)) return 1;
+    const int64_t panels = tile_.tiles_along(nest_, tile_.vector_axis);
+    const auto uneven = static_cast<double>(round_up(panels, threads_) - panels);
+    return 1 + std::min(uneven / static_cast<double>(panels),
+                        uneven == 0 ? 0 : static_cast<double>(panels) / tiles);
+  }
+
   void evaluate() {
     double tiles = 1;
     double steps = 1;
@@ -309,7 +328,7 @@ class TileSearch {
       if (is_vector(reduced_)) cycles += 4 * static_cast<double>(sums);
     }
     if (code > kLargestLoopBody) return;
-    tile_.cycles = (tiles * cycles) + (code / 4);
+    tile_.cycles = (tiles * cycles * imbalance(tiles)) + (code / 4);
     if (tile_.packed)
       tile_.cycles += pack_cycles_ * static_cast<double>(tile_.tiles_along(nest_, tile_.vector_axis) *
                                                          tile_.unroll[tile_.vector_axis]);
@@ -319,6 +338,7 @@ class TileSearch {
   expr::Algebra& algebra_;
   const expr::Nest& nest_;
   const CpuTarget& target_;
+  int threads_;
   std::optional<expr::Factors> factors_;
   VariableSet reduced_;
   VariableSet parallel_;
@@ -333,8 +353,9 @@ class TileSearch {
 
 }  // namespace
 
-RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target) {
-  return TileSearch(algebra, nest, target).run();
+RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target,
+                                  int threads) {
+  return TileSearch(algebra, nest, target, threads).run();
 }
 
 }  // namespace toposc::kernels

@@ -44,7 +44,7 @@ class Blocker {
       : algebra_(algebra),
         nest_(nest),
         target_(target),
-        schedule_{choose_register_tile(algebra, nest, target)},
+        schedule_{choose_register_tile(algebra, nest, target, threads)},
         tile_(schedule_.tile),
         threads_(tile_.cycles >= kFewestSharedCycles ? threads : 1) {
     for (int axis = 0; axis < nest.rank(); ++axis) {

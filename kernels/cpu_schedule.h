@@ -31,7 +31,8 @@ struct RegisterTile {
 bool is_heavy(const expr::Algebra& algebra, const expr::Nest& nest);
 inline constexpr int64_t kMostInterleaved = 4;
 
-RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target);
+RegisterTile choose_register_tile(expr::Algebra& algebra, const expr::Nest& nest, const CpuTarget& target,
+                                  int threads);
 
 struct CpuSchedule {
   RegisterTile tile;

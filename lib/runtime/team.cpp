@@ -15,6 +15,7 @@ namespace {
 // Long enough to bridge the gaps within and between steps, and short enough not to hog an idle core.
 constexpr std::chrono::microseconds kSpinTime{1000};
 constexpr int kSpinsPerYield = 2000;
+constexpr int kSpinsBeforeTakingOver = 100;
 
 void relax() {
 #if defined(__x86_64__)
@@ -81,7 +82,7 @@ int64_t Team::work_through(int thread, int64_t first_task) {
   const Share& own = shares_[thread];
   own.work(own.context, thread, first_task);
   int64_t done = 1;
-  for (int offset = 0; offset < own.width; ++offset) {
+  for (int offset = 0; offset < own.shares_to_visit; ++offset) {
     for (int64_t task = 0; claim(shares_[(thread + offset) % own.width], offset != 0, task); ++done)
       own.work(own.context, thread, task);
   }
@@ -94,6 +95,8 @@ void Team::run(Work work, const void* context, int64_t tasks, int width) {
     share.work = work;
     share.context = context;
     share.width = width;
+    // Looking at another share costs as much as a short task, and with one each there is seldom any to take.
+    share.shares_to_visit = tasks == width ? 0 : width;
     // Task 0 is not offered, so that the caller always has a first task.
     const uint64_t first = std::max<int64_t>(tasks * thread / width, 1);
     share.range = first | static_cast<uint64_t>(tasks * (thread + 1) / width) << 32;
@@ -105,6 +108,9 @@ void Team::run(Work work, const void* context, int64_t tasks, int width) {
   expected_ += tasks - work_through(0, 0);
   for (int spins = 1; finished_.load(std::memory_order_acquire) != expected_; ++spins) {
     spins % kSpinsPerYield == 0 ? std::this_thread::yield() : relax();
+    for (int thread = 1; spins == kSpinsBeforeTakingOver && thread < width; ++thread) {
+      for (int64_t task = 0; claim(shares_[thread], true, task); --expected_) work(context, 0, task);
+    }
   }
 }
 

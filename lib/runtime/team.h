@@ -36,6 +36,7 @@ class Team {
     Work work = nullptr;
     const void* context = nullptr;
     int width = 0;
+    int shares_to_visit = 0;
     std::atomic<uint32_t> is_asleep = 0;
   };
 

@@ -187,8 +187,10 @@ class Inliner {
       is_far |= sites_[reader].reductions_before - site.reductions_before > kFarReductions;
     }
     if (site.own_cost == 0 && site.loads.size() <= 1) return true;
+    // An epilogue is nearly free, and leaves a reader that pads or pools with less to do.
+    if (site.follows_reduction && (definition.reads.size() != 1 || evaluations != count)) return false;
     if (evaluations <= 1.5 * count) return !(is_far && reads_more_than_it_holds(site));
-    return site.is_light && !site.follows_reduction &&
+    return site.is_light &&
            (count == 1 || site.chain_cost * (evaluations / count - 1) <=
                               (is_far || count >= kLargeCount ? kFarRoundTripCost : kRoundTripCost));
   }
