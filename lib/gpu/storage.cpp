@@ -31,11 +31,11 @@ Storage::Storage(Context& context, const Plan& plan, int64_t largest_block) : pl
   size_t first = 0;
   int64_t block_end = 0;
   for (size_t run = 0, next = 0; run < order.size(); run = next) {
-    int64_t run_end = 0;
-    do {
+    int64_t run_end = buffer(run).offset + buffer(run).bytes;
+    for (next = run + 1; next < order.size(); ++next) {
+      if (buffer(next).space != buffer(run).space || buffer(next).offset >= run_end) break;
       run_end = std::max(run_end, buffer(next).offset + buffer(next).bytes);
-    } while (++next < order.size() && buffer(next).space == buffer(run).space &&
-             buffer(next).offset < run_end);
+    }
     if (run > first &&
         (buffer(run).space != buffer(first).space || run_end - block_start(buffer(first)) > limit)) {
       allocate(context, plan, std::span(order).subspan(first, run - first), block_end);

@@ -111,11 +111,11 @@ bool agrees(ScalarOp op, Scalar found, Scalar wanted) {
   const double x = found.as_real();
   const double y = wanted.as_real();
   if (found == wanted || (std::isnan(x) && std::isnan(y))) return true;
-  // Vulkan lets a device round division and square roots loosely, and flush f32's subnormals.
+  // Vulkan lets a device round division and square roots loosely, and flush subnormals.
   const bool is_single = found.dtype() == DType::F32;
   const bool is_inexact = is_elementary(op) || op == ScalarOp::Div || op == ScalarOp::Sqrt;
   return is_inexact && is_float(found.dtype()) && std::signbit(x) == std::signbit(y) &&
-         std::abs(x - y) <= (is_single ? (6e-7 * std::abs(y)) + 2e-38 : 5e-15 * std::abs(y));
+         std::abs(x - y) <= (is_single ? (6e-7 * std::abs(y)) + 2e-38 : (5e-15 * std::abs(y)) + 3e-308);
 }
 
 void check_scalar_ops(DType dtype) {
@@ -157,7 +157,7 @@ TEST_CASE("every scalar op on every dtype means what it does on the host") {
 }
 
 TEST_CASE("the driver folds away no NaN and no rounding") {
-  TestKernel kernel({{2}});
+  TestKernel kernel({Axis{2}});
   expr::Algebra& algebra = kernel.algebra();
   const Expr x = kernel.load(tensor_from(DType::F32, 2, [](int64_t i) { return i == 0 ? HUGE_VAL : 1; }),
                              kernel.axis(0));
@@ -179,7 +179,7 @@ TEST_CASE("ops on a widened integer and a constant survive the driver's rewritin
   using enum ScalarOp;
   for (const DType narrow : {DType::I8, DType::I16, DType::I32, DType::U8, DType::U32}) {
     const Tensor values = edge_values(narrow);
-    TestKernel kernel({{values.count()}});
+    TestKernel kernel({Axis{values.count()}});
     expr::Algebra& algebra = kernel.algebra();
     const Expr wide = algebra.cast(kernel.load(values, kernel.axis(0)), DType::I64);
     std::vector<std::tuple<ScalarOp, Scalar, Tensor>> cases;
@@ -202,7 +202,7 @@ TEST_CASE("ops on a widened integer and a constant survive the driver's rewritin
 
 TEST_CASE("a launch may have more workgroups than one dispatch") {
   constexpr int64_t kCount = int64_t{66'000} * 128;
-  TestKernel kernel({{kCount}});
+  TestKernel kernel({Axis{kCount}});
   const Tensor positions =
       kernel.store(kCount, kernel.axis(0), kernel.algebra().position(kernel.axis(0), DType::I32));
   kernel.run({.busy_threads = kCount});
