@@ -232,7 +232,7 @@ TEST_CASE("a file that is cut short anywhere is refused") {
   m.output(m.node("MatMul", {m.input({2, 2}), m.weight("w", Shape{2, 2})}));
   const std::string bytes = m.message.SerializeAsString();
   for (size_t size = 1; size < bytes.size(); ++size) {
-    CHECK_CONTAINS(error_of([&] { import_model(m.scratch.write("cut.onnx", bytes.substr(0, size)), {}); }),
+    CHECK_CONTAINS(error_of([&] { import_bytes(m.scratch, bytes.substr(0, size)); }),
                    "not a valid ONNX model");
   }
 }
@@ -277,8 +277,7 @@ TEST_CASE("a damaged model imports or gets an error") {
       if (round > 0) damage(*message.mutable_graph(), random);
       std::string bytes = message.SerializeAsString();
       if (round == 0) bytes[random() % bytes.size()] = static_cast<char>(random());
-      refused +=
-          error_of([&] { import_model(scratch.write("damaged.onnx", bytes), {}); }) == "no error" ? 0 : 1;
+      refused += error_of([&] { import_bytes(scratch, bytes); }) == "no error" ? 0 : 1;
     }
   }
   CHECK(refused > std::ssize(folders));

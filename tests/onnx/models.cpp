@@ -62,6 +62,12 @@ void add_graph_attribute(::onnx::NodeProto& node, const std::string& name, const
   *attribute.mutable_g() = graph;
 }
 
+Imported import_bytes(const Scratch& scratch, const std::string& bytes, const Sizes& dims) {
+  // A new file: earlier imports still map the old one, and rewriting it would wait for the disk.
+  std::filesystem::remove(scratch / "model.onnx");
+  return import_model(scratch.write("model.onnx", bytes), {.dims = dims, .names_sizes = true});
+}
+
 std::vector<Tensor> run(const Imported& imported, const Tensors& inputs) {
   const GraphFile file(std::make_shared<SourceFile>(SourceFile{"imported.json", imported.graph}));
   const Graph graph = file.build({}).graph;
@@ -123,10 +129,7 @@ Tensor TestModel::random_tensor(const Shape& shape) {
 }
 
 Imported TestModel::imported(const Sizes& dims) const {
-  // Earlier imports keep their mapping of the old file.
-  std::filesystem::remove(scratch / "model.onnx");
-  return import_model(scratch.write("model.onnx", message.SerializeAsString()),
-                      {.dims = dims, .names_sizes = true});
+  return import_bytes(scratch, message.SerializeAsString(), dims);
 }
 
 std::string TestModel::error(const Sizes& dims) const {

@@ -19,6 +19,8 @@ void add_node(::onnx::NodeProto& message, const std::string& op, const Strings& 
               const Strings& outputs, const Properties& attributes = {});
 void add_graph_attribute(::onnx::NodeProto& node, const std::string& name, const ::onnx::GraphProto& graph);
 
+Imported import_bytes(const Scratch& scratch, const std::string& bytes, const Sizes& dims = {});
+
 // The outputs, in order. Inputs that are not given are zeros.
 std::vector<Tensor> run(const Imported& imported, const Tensors& inputs);
 
