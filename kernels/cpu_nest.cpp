@@ -56,6 +56,7 @@ class TaskEmitter {
         scratch_(scratch_layout(kernel.algebra, nest, schedule)),
         scratch_memory_(static_cast<int>(kernel.arguments.size())),
         parallel_(nest.variables_of(Axis::Kind::Parallel)),
+        factors_(factors_of(kernel.algebra, nest)),
         reduction_blocks_(schedule.block_count(nest, Axis::Kind::Reduced)),
         first_(nest.rank(), builder.index(0)),
         steps_(nest.rank()),
@@ -214,14 +215,30 @@ class TaskEmitter {
     if (result_lanes() > 1 && nest_.points(~parallel_) >= kShortestSumToPrefetch) {
       builder_.when(is_last_block_, [&] { prefetch_epilogue(builder_, kernel_, nest_, tiles_); });
     }
+    // Testing each cotangent for zero would halve the speed, so a tile does that only after it has met a NaN.
+    sum_block(factors_.has_value());
+    if (factors_ && factors_->skips_zeros && is_float(dtype_of(0)))
+      builder_.when(has_nan(), [&] { sum_block(false); });
+    finish_tile();
+  }
+
+  Value has_nan() {
+    std::vector<Value> sums;
+    for (const int accumulator : accumulators_) sums.push_back(builder_.get(accumulator));
+    for (size_t i = 0; i + 1 < sums.size(); i += 2) sums.push_back(builder_.add(sums[i], sums[i + 1]));
+    const Value total = across_lanes(ScalarOp::Add, sums.back(), 1);
+    return builder_.apply(ScalarOp::Not, {builder_.apply(ScalarOp::Equal, {total, total})});
+  }
+
+  void sum_block(bool is_hopeful) {
     for (size_t i = 0; i < accumulators_.size(); ++i) builder_.set(accumulators_[i], identity_for(i));
     const int axis = reduced_.back();
     const int64_t whole_steps = nest_.axes[axis].extent / tile_.span(axis);
     for_tiles(std::span(reduced_).first(reduced_.size() - 1), [&] {
       builder_.repeat(builder_.index(0), block_length(axis, whole_steps), [&](Value step) {
         enter(axis, step);
-        accumulate(tile_.span(axis));
-        if (prefetcher_) prefetcher_->step(builder_);
+        accumulate(tile_.span(axis), is_hopeful);
+        if (prefetcher_ && is_hopeful) prefetcher_->step(builder_);
       });
       const int64_t rest = nest_.axes[axis].extent % tile_.span(axis);
       if (rest == 0) return;
@@ -231,20 +248,18 @@ class TaskEmitter {
           builder_.apply(ScalarOp::Less, {builder_.index(whole_steps), tiles_needed(axis)});
       builder_.when(builder_.apply(ScalarOp::And, {is_in_block, is_needed}), [&] {
         tiles_.move_to(axis, builder_.index(whole_steps));
-        accumulate(rest);
+        accumulate(rest, is_hopeful);
       });
     });
-    finish_tile();
   }
 
   // The factor with fewer points stays in registers while the other's pass through one.
   std::vector<int> product_order(const std::vector<TileEmitter::Point>& points) const {
     std::vector<int> order = first_integers(points.size());
-    const auto factors = factors_of(algebra_, nest_);
-    if (!factors) return order;
-    const expr::VariableSet held = tile_.points(factors->left_only) < tile_.points(factors->right_only)
-                                       ? factors->left_only
-                                       : factors->right_only;
+    if (!factors_) return order;
+    const expr::VariableSet held = tile_.points(factors_->left_only) < tile_.points(factors_->right_only)
+                                       ? factors_->left_only
+                                       : factors_->right_only;
     std::ranges::sort(order, {}, [&](int number) {
       TileEmitter::Point passing = points[number];
       for (int axis = 0; axis < nest_.rank(); ++axis) passing[axis] *= (held & only(axis)) != 0 ? 0 : 1;
@@ -254,7 +269,7 @@ class TaskEmitter {
   }
 
   // Adds the first `count` terms of the current step along the innermost reduced axis.
-  void accumulate(int64_t count) {
+  void accumulate(int64_t count, bool is_hopeful) {
     struct Update {
       size_t accumulator;
       size_t first_term;
@@ -275,7 +290,7 @@ class TaskEmitter {
         point[axis] = tap;
         expr::Rewriter at_point = tiles_.at(point);
         for (const expr::Reduction& reduction : nest_.reductions) {
-          std::vector<Expr> terms = tiles_.emitter().terms_of(reduction.op, reduction.body);
+          std::vector<Expr> terms = tiles_.emitter().terms_of(reduction);
           Value from_panel = loop::kNoValue;
           if (tile_.packed) {
             std::erase(terms, *tile_.packed);
@@ -291,9 +306,10 @@ class TaskEmitter {
       std::vector<Value> terms;
       for (size_t i = 0; i < update.terms; ++i)
         terms.push_back(tiles_.emitter().value_of(exprs[update.first_term + i]));
-      if (update.from_panel != loop::kNoValue) terms.push_back(update.from_panel);
+      if (update.from_panel != loop::kNoValue)
+        terms.insert(factors_->left == tile_.packed ? terms.begin() : terms.end(), update.from_panel);
       const Value before = builder_.get(accumulators_[update.accumulator]);
-      Value after = tiles_.emitter().accumulate(reduction_of(update.accumulator).op, before, terms);
+      Value after = tiles_.emitter().accumulate(reduction_of(update.accumulator), before, terms, is_hopeful);
       if (update.live_lanes < lanes)
         after = builder_.select(
             builder_.apply(ScalarOp::Less, builder_.lane_numbers(DType::I32, lanes), update.live_lanes),
@@ -315,7 +331,11 @@ class TaskEmitter {
     Value total = builder_.get(accumulators_[sum]);
     for (int64_t chain = 1; chain < tile_.chains; ++chain)
       total = builder_.apply(op, {total, builder_.get(accumulators_[sum + (chain * sum_count())])});
-    for (int half = tile_.lanes / 2; half >= result_lanes(); half /= 2) {
+    return across_lanes(op, total, result_lanes());
+  }
+
+  Value across_lanes(ScalarOp op, Value total, int lanes_left) {
+    for (int half = tile_.lanes / 2; half >= lanes_left; half /= 2) {
       std::vector<int> lanes = first_integers(half);
       const Value low = builder_.shuffle(total, total, lanes);
       for (int& lane : lanes) lane += half;
@@ -366,6 +386,7 @@ class TaskEmitter {
   ScratchLayout scratch_;
   int scratch_memory_;
   expr::VariableSet parallel_;
+  std::optional<expr::Factors> factors_;
   int64_t reduction_blocks_;
   std::vector<int> reduced_;
   std::vector<int> looped_;   // The axes of a task's tile loops.

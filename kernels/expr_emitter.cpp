@@ -284,17 +284,21 @@ void ExprEmitter::store_run(int memory, Index first, Value value, Value mask) {
   builder_.store(memory, index_as(varying, narrowest_dtype(varying)), constant, value, mask);
 }
 
-std::vector<Expr> ExprEmitter::terms_of(ScalarOp op, Expr body) const {
-  const expr::Node& node = algebra_[body];
-  if (op == ScalarOp::Add && node.is(ScalarOp::Mul)) return node.operands;
-  return {body};
+std::vector<Expr> ExprEmitter::terms_of(const expr::Reduction& reduction) const {
+  const expr::Node& node = algebra_[reduction.body];
+  if (reduction.op == ScalarOp::Add && node.is_product()) return node.operands;
+  return {reduction.body};
 }
 
-Value ExprEmitter::accumulate(ScalarOp op, Value total, std::span<const Value> terms) {
-  if (terms.size() == 1) return builder_.apply(op, {total, terms[0]});
-  if (is_float(builder_.type_of(total).dtype))
-    return builder_.apply(ScalarOp::MulAdd, {terms[0], terms[1], total});
-  return builder_.add(total, builder_.apply(ScalarOp::Mul, {terms[0], terms[1]}));
+Value ExprEmitter::accumulate(const expr::Reduction& reduction, Value total, std::span<const Value> terms,
+                              bool is_hopeful) {
+  if (terms.size() == 1) return builder_.apply(reduction.op, {total, terms[0]});
+  if (!is_float(builder_.type_of(total).dtype))
+    return builder_.add(total, builder_.apply(ScalarOp::Mul, {terms[0], terms[1]}));
+  const Value sum = builder_.apply(ScalarOp::MulAdd, {terms[0], terms[1], total});
+  if (is_hopeful || !algebra_[reduction.body].is(ScalarOp::Scale)) return sum;
+  return builder_.select(
+      builder_.apply(ScalarOp::Equal, builder_.splat(terms[0], builder_.type_of(sum).lanes), 0), total, sum);
 }
 
 }  // namespace toposc::kernels

@@ -40,8 +40,10 @@ class ExprEmitter {
   void store(std::span<const Write> writes);
 
   // One step of a reduction; a sum of products is one MulAdd. `terms` is what `terms_of` gave, emitted.
-  std::vector<expr::Expr> terms_of(ScalarOp op, expr::Expr body) const;
-  loop::Value accumulate(ScalarOp op, loop::Value total, std::span<const loop::Value> terms);
+  std::vector<expr::Expr> terms_of(const expr::Reduction& reduction) const;
+  // `is_hopeful` takes a Scale for a Mul, which is right wherever the sum does not come out NaN.
+  loop::Value accumulate(const expr::Reduction& reduction, loop::Value total,
+                         std::span<const loop::Value> terms, bool is_hopeful = false);
 
  private:
   loop::Value compute(const expr::Node& node);

@@ -115,6 +115,7 @@ class GpuTileSearch {
         per_store_(instructions_in(algebra, nest.walk_stores(algebra))) {
     GpuTiles::Side left = {factors.left, factors.left_only};
     GpuTiles::Side right = {factors.right, factors.right_only};
+    left.is_left = true;
     if (left.axes > right.axes) std::swap(left, right);  // Columns get the innermost axis.
     const auto measure = [&](GpuTiles::Side& side) {
       const std::vector<Expr> walked = algebra.walk({&side.operand, 1});

@@ -26,6 +26,7 @@ struct GpuTiles {
     expr::VariableSet axes = 0;  // The parallel axes that only this operand varies along.
     int threads = 1;
     int registers = 1;
+    bool is_left = false;
     bool runs_along_depth = false;  // Its loads are closest together along a reduced axis.
 
     int size() const { return threads * registers; }

@@ -101,14 +101,14 @@ class TeamWriter {
     std::vector<expr::Expr> terms;
     std::vector<size_t> starts = {0};
     for (const expr::Reduction& reduction : reductions) {
-      for (const expr::Expr term : emitter.terms_of(reduction.op, reduction.body)) terms.push_back(term);
+      for (const expr::Expr term : emitter.terms_of(reduction)) terms.push_back(term);
       starts.push_back(terms.size());
     }
     const std::vector<loop::Value> values = emitter.emit(terms);
     for (size_t i = 0; i < totals.size(); ++i) {
       const loop::Value before = builder_.get(totals[i]);
       const loop::Value after = emitter.accumulate(
-          reductions[i].op, before, std::span(values).subspan(starts[i], starts[i + 1] - starts[i]));
+          reductions[i], before, std::span(values).subspan(starts[i], starts[i + 1] - starts[i]));
       builder_.set(totals[i], builder_.select(is_real.value(), after, before));
     }
   }

@@ -2,7 +2,9 @@
 // memory, and each of its threads sums a small block of their products in registers.
 #include <algorithm>
 
+#include <array>
 #include "base/shape.h"
+
 #include "kernels/gpu_writer.h"
 
 namespace toposc::kernels {
@@ -116,10 +118,10 @@ class TileWriter {
     auto total = totals_.begin();
     for (const loop::Value row : row_values) {
       for (const loop::Value column : column_values) {
-        const Number a = writer_.number(row);
-        const Number b = writer_.number(column);
-        const Number before = writer_.number(builder_.get(*total));
-        builder_.set(*total++, (is_float(a.dtype()) ? mul_add(a, b, before) : (a * b) + before).value());
+        const std::array terms = {rows_.is_left ? row : column, rows_.is_left ? column : row};
+        builder_.set(*total,
+                     writer_.emitter().accumulate(writer_.nest().reductions[0], builder_.get(*total), terms));
+        ++total;
       }
     }
   }

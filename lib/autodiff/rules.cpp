@@ -142,7 +142,7 @@ struct Rule {
       labels.push_back(own[axis]);
       axes.push_back(axis);
     }
-    return spread(contract(cotangent, axes_between(0, y.rank()), in[1 - input], other, labels),
+    return spread(contract(cotangent, axes_between(0, y.rank()), in[1 - input], other, labels, true),
                   in[input].shape(), axes);
   }
 

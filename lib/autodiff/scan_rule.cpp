@@ -72,7 +72,7 @@ Value contract_stacks(Value term, Value left, Value right) {
   const primitive::Contract labels = *term.builder().graph().nodes[term.id()].as<primitive::Contract>();
   constexpr int kIteration = -1;
   return contract(left, joined({kIteration}, labels.left), right, joined({kIteration}, labels.right),
-                  axes_between(0, term.rank()));
+                  axes_between(0, term.rank()), labels.skips_zeros);
 }
 
 // The backward loop carries the cotangents of the forward loop's float carries, and running sums for the

@@ -84,6 +84,7 @@ struct Node {
 
   Scalar literal() const { return Scalar::from_bits(dtype, bits); }
   bool is(ScalarOp wanted) const { return kind == Kind::Apply && op == wanted; }
+  bool is_product() const { return is(ScalarOp::Mul) || is(ScalarOp::Scale); }
   bool operator==(const Node&) const = default;
 };
 

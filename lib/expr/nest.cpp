@@ -97,11 +97,11 @@ std::string Nest::to_string(const Algebra& algebra) const {
 std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest) {
   if (nest.reductions.size() != 1 || nest.reductions[0].op != ScalarOp::Add) return std::nullopt;
   const Node& body = algebra[nest.reductions[0].body];
-  if (!body.is(ScalarOp::Mul)) return std::nullopt;
+  if (!body.is_product()) return std::nullopt;
   const VariableSet parallel = nest.variables_of(Axis::Kind::Parallel);
   const VariableSet left = algebra[body.operands[0]].variables & parallel;
   const VariableSet right = algebra[body.operands[1]].variables & parallel;
-  return Factors{body.operands[0], body.operands[1], left & ~right, right & ~left};
+  return Factors{body.operands[0], body.operands[1], left & ~right, right & ~left, body.is(ScalarOp::Scale)};
 }
 
 int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes) {

@@ -30,8 +30,7 @@ struct Axis {
 
 struct Reduction {
   ScalarOp op = ScalarOp::Add;
-  Expr body{};                  // Never f16 or bf16.
-  bool may_skip_zeros = false;  // See primitive::Contract.
+  Expr body{};  // Never f16 or bf16.
 };
 
 struct Store {
@@ -63,6 +62,7 @@ struct Factors {
   Expr right{};
   VariableSet left_only = 0;
   VariableSet right_only = 0;
+  bool skips_zeros = false;  // The product is a Scale.
 };
 std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
 

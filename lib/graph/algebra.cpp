@@ -286,7 +286,7 @@ Value sum_to(Value x, const Shape& shape) {
 }
 
 Value contract(Value left, const Axes& left_labels, Value right, const Axes& right_labels, const Axes& result,
-               bool may_skip_zeros) {
+               bool skips_zeros) {
   Axes labels = result;
   Shape sizes(result.size(), -1);
   const auto renumbered = [&](Value operand, const Axes& own) {
@@ -304,7 +304,7 @@ Value contract(Value left, const Axes& left_labels, Value right, const Axes& rig
     return numbers;
   };
   primitive::Contract contraction{renumbered(left, left_labels), renumbered(right, right_labels),
-                                  may_skip_zeros};
+                                  skips_zeros};
   sizes.resize(result.size());
   return left.builder().add(std::move(contraction), {left, right}, {left.dtype(), std::move(sizes)});
 }

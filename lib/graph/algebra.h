@@ -105,7 +105,7 @@ Value unreduce(Value reduced, const Shape& shape, const Axes& axes);
 Value sum_to(Value x, const Shape& shape);
 // Labels are any numbers. Those that `result` lacks are summed over; each of its own is in an operand.
 Value contract(Value left, const Axes& left_labels, Value right, const Axes& right_labels, const Axes& result,
-               bool may_skip_zeros = false);
+               bool skips_zeros = false);
 Value gather(Value table, Value indices, int batch_rank = 0);
 Value scatter(Value table, Value indices, Value updates, std::optional<ScalarOp> combine, int batch_rank = 0);
 Value check(Value x, Value holds, std::string message);

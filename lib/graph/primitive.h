@@ -82,8 +82,8 @@ struct Reduce {
 struct Contract {
   std::vector<int> left;
   std::vector<int> right;
-  // Allows leaving out terms whose left factor is zero, though the right may be infinite or NaN.
-  bool may_skip_zeros = false;
+  // The products are Scales: a left factor of zero, such as a cotangent, cancels even infinity and NaN.
+  bool skips_zeros = false;
 };
 
 // (table [batch..., n, rest...], i64 indices [batch..., picks...]) gives [batch..., picks..., rest...].

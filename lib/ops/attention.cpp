@@ -11,12 +11,12 @@ enum MatrixLabel : uint8_t { kQueries = kMaxRank, kKeys, kDepth, kValueDepth };
 
 // Multiplies tensors of one rank whose batch axes broadcast, and sums over those that are 1 in `shape`.
 Value matrix_product(Value a, const Axes& a_matrix, Value b, const Axes& b_matrix, const Axes& matrix,
-                     const Shape& shape, bool may_skip_zeros = false) {
+                     const Shape& shape, bool skips_zeros = false) {
   const Axes batch = axes_between(0, a.rank() - 2);
   Axes kept = batch;
   std::erase_if(kept, [&](int axis) { return shape[axis] == 1 && (a.size(axis) != 1 || b.size(axis) != 1); });
   return reshape(contract_broadcasting(a, joined(batch, a_matrix), b, joined(batch, b_matrix),
-                                       joined(kept, matrix), may_skip_zeros),
+                                       joined(kept, matrix), skips_zeros),
                  shape);
 }
 
@@ -72,15 +72,16 @@ Values attend_derivative(const Call& call, Value cotangent) {
   const Value shared = scale(cotangent, per_query(call.saved(1), cotangent));
   const Value expected = sum(scale(shared, call.result()), {q.rank() - 1});
   const Value of_weights = matrix_product(shared, {kQueries, kValueDepth}, v, {kKeys, kValueDepth},
-                                          {kQueries, kKeys}, scores.shape());
+                                          {kQueries, kKeys}, scores.shape(), true);
   const Value of_scores = scale(of_weights - per_query(expected, scores), weights);
-  return {matrix_product(of_scores, {kQueries, kKeys}, k, {kKeys, kDepth}, {kQueries, kDepth}, q.shape()) *
-              call.real("scale"),
-          matrix_product(of_scores, {kQueries, kKeys}, q, {kQueries, kDepth}, {kKeys, kDepth}, k.shape()) *
-              call.real("scale"),
-          matrix_product(weights, {kQueries, kKeys}, shared, {kQueries, kValueDepth}, {kKeys, kValueDepth},
-                         v.shape()),
-          call[3] && is_float(call[3].dtype()) ? sum_to(of_scores, call[3].shape()) : Value()};
+  return {
+      matrix_product(of_scores, {kQueries, kKeys}, k, {kKeys, kDepth}, {kQueries, kDepth}, q.shape(), true) *
+          call.real("scale"),
+      matrix_product(of_scores, {kQueries, kKeys}, q, {kQueries, kDepth}, {kKeys, kDepth}, k.shape(), true) *
+          call.real("scale"),
+      matrix_product(shared, {kQueries, kValueDepth}, weights, {kQueries, kKeys}, {kKeys, kValueDepth},
+                     v.shape(), true),
+      call[3] && is_float(call[3].dtype()) ? sum_to(of_scores, call[3].shape()) : Value()};
 }
 
 Value with_rank(Value x, int rank) { return reshape(x, joined(Shape(rank - x.rank(), 1), x.shape())); }

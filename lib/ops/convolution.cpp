@@ -33,23 +33,28 @@ struct Phases {
   int64_t blocks;  // Values of q.
 };
 
+// Which operand, if any, is a cotangent, whose zeros must stay zeros.
+enum class Cotangent : uint8_t { None, Narrow, Wide };
+
 class Convolution {
  public:
   Convolution(Slidings slidings, int64_t groups) : slidings_(std::move(slidings)), groups_(groups) {}
 
-  Value narrow(Value wide, Value weight) const {
+  Value narrow(Value wide, Value weight, Cotangent cotangent = Cotangent::None) const {
     const Value grouped = contract(patches(wide, slidings_), patch_labels(kWide), by_group(weight, 0),
-                                   weight_labels(), narrow_labels());
+                                   weight_labels(), narrow_labels(), cotangent == Cotangent::Wide);
     return regroup(grouped, 1, 3, {weight.size(0)});
   }
 
-  Value weight(Value wide, Value narrow) const {
-    const Value grouped = contract(by_group(narrow, 1), narrow_labels(), patches(wide, slidings_),
-                                   patch_labels(kWide), weight_labels());
+  Value weight(Value wide, Value narrow, Cotangent cotangent) const {
+    std::pair left = {by_group(narrow, 1), narrow_labels()};
+    std::pair right = {patches(wide, slidings_), patch_labels(kWide)};
+    if (cotangent == Cotangent::Wide) std::swap(left, right);
+    const Value grouped = contract(left.first, left.second, right.first, right.second, weight_labels(), true);
     return regroup(grouped, 0, 2, {narrow.size(1)});
   }
 
-  Value wide(Value narrow, Value weight) const {
+  Value wide(Value narrow, Value weight, Cotangent cotangent = Cotangent::None) const {
     Slidings slidings = slidings_;
     Slidings backward;
     std::vector<Phases> phases;
@@ -66,7 +71,7 @@ class Convolution {
     for (int i = 0; i < rank(); ++i) labels = joined(labels, {kWindows + i, kPhases + i});
     Value result =
         contract(patches(narrow, backward), patch_labels(kNarrow), by_phase(weight, slidings, phases),
-                 joined(weight_labels(), spatial(kPhases)), labels);
+                 joined(weight_labels(), spatial(kPhases)), labels, cotangent == Cotangent::Narrow);
     result = regroup(result, 1, 3, {groups_ * weight.size(1)});
     for (int i = 0; i < rank(); ++i) {
       const int axis = 2 + i;
@@ -178,14 +183,14 @@ Value bias_cotangent(Value cotangent) { return sum(cotangent, other_axes({1}, co
 
 Values convolution_derivative(const Call& call, Value cotangent) {
   const Convolution convolution = forward_convolution(call);
-  return {convolution.wide(cotangent, call[1]), convolution.weight(call[0], cotangent),
-          bias_cotangent(cotangent)};
+  return {convolution.wide(cotangent, call[1], Cotangent::Narrow),
+          convolution.weight(call[0], cotangent, Cotangent::Narrow), bias_cotangent(cotangent)};
 }
 
 Values transposed_derivative(const Call& call, Value cotangent) {
   const Convolution convolution = transposed_convolution(call);
-  return {convolution.narrow(cotangent, call[1]), convolution.weight(cotangent, call[0]),
-          bias_cotangent(cotangent)};
+  return {convolution.narrow(cotangent, call[1], Cotangent::Wide),
+          convolution.weight(cotangent, call[0], Cotangent::Wide), bias_cotangent(cotangent)};
 }
 
 Op convolution_record(std::string_view name, std::string_view doc, Expansion expand) {

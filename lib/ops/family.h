@@ -98,7 +98,7 @@ Value diagonal(Value x, int rows, int columns, int64_t offset);
 Value repeat_each(Value x, int axis, int64_t times);
 // As `contract`, but an axis of size 1 meets one of any size.
 Value contract_broadcasting(Value left, Axes left_labels, Value right, Axes right_labels, const Axes& result,
-                            bool may_skip_zeros = false);
+                            bool skips_zeros = false);
 // The remainder that has the divisor's sign.
 Value floored_remainder(Value a, Value b);
 Value integer_vector(Builder& builder, const Ints& values, DType dtype = DType::I64);

@@ -19,7 +19,7 @@ A node calls an op with its operands in `in` and its attributes beside them:
 - Negative axes and indices count from the end. An index out of range, or an integer division by zero, fails the step.
 - A tensor has at most 32 axes and 2^44 elements, and may have none. A graph expands to at most 10 million primitives.
 - Integers wrap. f16 and bf16 are computed in f32, and each op rounds its result once.
-- NaN and infinity propagate as in NumPy. A cotangent of zero stays zero through an elementwise derivative that is not
+- NaN and infinity propagate as in NumPy. A cotangent of zero stays zero through a derivative that is not
   finite, so the branch that `where` did not take cannot spoil a gradient.
 )";
 

@@ -169,7 +169,7 @@ Value expand_einsum(Call& call) {
 }  // namespace
 
 Value contract_broadcasting(Value left, Axes left_labels, Value right, Axes right_labels, const Axes& result,
-                            bool may_skip_zeros) {
+                            bool skips_zeros) {
   Labelled a{left, std::move(left_labels)};
   Labelled b{right, std::move(right_labels)};
   drop_repeated_axes(a, b);
@@ -179,7 +179,7 @@ Value contract_broadcasting(Value left, Axes left_labels, Value right, Axes righ
     fail("cannot multiply ", to_string(left.shape()), " by ", to_string(right.shape()), ": sizes ",
          a.value.size(a.axis_of(label)), " and ", b.value.size(b.axis_of(label)), " meet, and neither is 1");
   }
-  return contract(a.value, a.labels, b.value, b.labels, result, may_skip_zeros);
+  return contract(a.value, a.labels, b.value, b.labels, result, skips_zeros);
 }
 
 OpFamily product_ops() {

@@ -145,6 +145,7 @@ struct Product {
   int64_t columns = 0;
   int64_t depth = 0;
   bool transposed = false;
+  bool skips_zeros = false;
 };
 
 template <typename T, typename Sum>
@@ -167,7 +168,7 @@ Sum dot(Elements<T> left, int64_t left_start, Elements<T> right, int64_t right_s
 template <typename T, typename Sum>
 void multiply(const Product& product, const Tensor& left_tensor, const Tensor& right_tensor,
               const Tensor& result) {
-  const auto [batch, rows, columns, depth, transposed] = product;
+  const auto [batch, rows, columns, depth, transposed, skips_zeros] = product;
   const Elements<T> left(left_tensor);
   const Elements<T> right(right_tensor);
   const Elements<T> out(result);
@@ -182,6 +183,7 @@ void multiply(const Product& product, const Tensor& left_tensor, const Tensor& r
       std::ranges::fill(storage, 0);
       for (int64_t k = 0; k < depth; ++k) {
         const Sum factor = left[(row * depth) + k];
+        if (skips_zeros && factor == 0) continue;
         for (int64_t n = 0; n < columns; ++n) sums[n] += factor * right[matrix + (k * columns) + n];
       }
     }
@@ -307,9 +309,12 @@ Tensor contract(const primitive::Contract& labels, const Tensor& left, const Ten
     return shape;
   };
   // The right operand is usually the weights, so it is left the way round that it came.
-  const Product product{element_count(shape_of(batch)), element_count(shape_of(rows)),
-                        element_count(shape_of(columns)), element_count(shape_of(depth)),
-                        !labels.right.empty() && labels.right.back() >= type.rank()};
+  const Product product{element_count(shape_of(batch)),
+                        element_count(shape_of(rows)),
+                        element_count(shape_of(columns)),
+                        element_count(shape_of(depth)),
+                        !labels.skips_zeros && !labels.right.empty() && labels.right.back() >= type.rank(),
+                        labels.skips_zeros};
   const DType dtype = is_float(type.dtype) ? widened(type.dtype) : DType::U64;
   const Tensor a = arranged(left, labels.left, joined(joined(batch, rows), depth), sizes).cast(dtype);
   const Axes matrix = product.transposed ? joined(columns, depth) : joined(depth, columns);

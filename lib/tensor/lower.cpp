@@ -257,7 +257,8 @@ class GraphLowering {
     }
     const Expr sum = writer_.reduce(
         node.type.shape, extents,
-        {ScalarOp::Add, algebra_.apply(ScalarOp::Mul, wide, factors), contract.may_skip_zeros});
+        {ScalarOp::Add,
+         algebra_.apply(contract.skips_zeros ? ScalarOp::Scale : ScalarOp::Mul, wide, factors)});
     return writer_.map(node.type.shape, algebra_.cast(sum, node.type.dtype));
   }
 

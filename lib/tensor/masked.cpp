@@ -122,13 +122,9 @@ class BlockTrimmer {
 
   bool adds_nothing(const Nest& nest, const Tail& tail) {
     return std::ranges::all_of(nest.reductions, [&](const expr::Reduction& reduction) {
-      const auto is_identity = [&](const expr::Node& node) {
-        return node.kind == expr::Node::Kind::Literal &&
-               node.literal() == identity_of(reduction.op, node.dtype);
-      };
       const expr::Node& term = in_tail(nest, tail, reduction.body);
-      return is_identity(term) ||
-             (reduction.may_skip_zeros && term.is(ScalarOp::Mul) && is_identity(algebra_[term.operands[0]]));
+      return term.kind == expr::Node::Kind::Literal &&
+             term.literal() == identity_of(reduction.op, term.dtype);
     });
   }
 

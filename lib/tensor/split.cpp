@@ -71,8 +71,8 @@ Expr masked(Algebra& algebra, const expr::Reduction& reduction, Expr holds) {
   const auto mask = [&](Expr value) {
     return algebra.select(holds, value, algebra.literal(identity_of(reduction.op, body.dtype)));
   };
-  if (reduction.op != ScalarOp::Add || !body.is(ScalarOp::Mul)) return mask(reduction.body);
-  return algebra.apply(ScalarOp::Mul, mask(body.operands[0]), mask(body.operands[1]));
+  if (reduction.op != ScalarOp::Add || !body.is_product()) return mask(reduction.body);
+  return algebra.apply(body.op, mask(body.operands[0]), mask(body.operands[1]));
 }
 
 // The reduced axis to cut: the first that is long enough, as it is likely outermost in memory.

@@ -67,7 +67,7 @@ struct Convolution {
 std::optional<Convolution> match_convolution(Program& program, const Nest& nest) {
   Algebra& algebra = program.algebra;
   const auto factors = factors_of(algebra, nest);
-  if (!factors || std::popcount(nest.variables_of(Axis::Kind::Reduced)) != 3 ||
+  if (!factors || factors->skips_zeros || std::popcount(nest.variables_of(Axis::Kind::Reduced)) != 3 ||
       std::popcount(factors->right_only) != 1)
     return std::nullopt;
   const expr::Node& image = algebra[factors->left];

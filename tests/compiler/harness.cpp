@@ -12,7 +12,7 @@ namespace toposc::testing {
 TestGraph::TestGraph(bool training, uint64_t seed) : random(seed) { graph.training = training; }
 
 lang::Value TestGraph::variable(Role role, const Shape& shape, DType dtype, int64_t index_limit) {
-  const Tensor value({dtype, shape});
+  Tensor value({dtype, shape});
   // Weights are scaled as an initialiser would, so that deep graphs stay tame.
   const bool is_matrix = role == Role::Parameter && shape.size() > 1 && value.count() > 0;
   const double scale =

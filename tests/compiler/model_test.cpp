@@ -110,6 +110,21 @@ TEST_CASE("causal attention over a long sequence never holds its scores, and mat
   }
 }
 
+TEST_CASE("a sample that `where` leaves out cannot spoil the gradient of a product or a convolution") {
+  for (const bool convolves : {false, true}) {
+    TestGraph net;
+    const Value x = net.input({40, 20, 6, 6});
+    const Value is_kept = lang::positions(net.builder, x.shape(), 0) < 37;
+    const Value spoilt = lang::select(is_kept, x, std::numeric_limits<double>::quiet_NaN());
+    const Value weight = net.parameter(convolves ? Shape{20, 20, 3, 3} : Shape{6, 6});
+    const Value y = convolves ? net.call("conv2d", {spoilt, weight}, {{"padding", 1}})
+                              : net.call("linear", {spoilt, weight});
+    const Value gradient = net.call("grad", {net.call("sum", {lang::select(is_kept, y, 0)}), weight});
+    net.output(lang::check(gradient, ~lang::is_nan(gradient), "the gradient is NaN"));
+    net.check_against_reference({.threads = 2});
+  }
+}
+
 TEST_CASE("a layer with its bias, activation and residual is one launch") {
   TestGraph net;
   const Value x = net.input({8, 64});
