@@ -36,7 +36,7 @@ def pytorch(case: Case, compiled: bool) -> Callable[[], Loaded]:
         torch.compiler.config.force_disable_caches = True
         torch._inductor.config.freezing = not case.training
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(case.file("inductor"))
-        model.compile()
+        model = torch.compile(model)
     step = stepper(model, inputs)
 
     def working_bytes() -> int:

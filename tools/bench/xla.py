@@ -80,9 +80,10 @@ def gru_cell(from_input: Array, from_state: Array, state: Sequence[Array]) -> tu
 def recur(cell: Callable[..., tuple[Array, ...]], *operands: Array, **_: Any) -> tuple[Array, ...]:
     x, input_weight, state_weight, biases, _lengths, *initial = operands
     input_bias, state_bias = jnp.split(biases[0], 2)
+    state_weight = state_weight[0].T  # XLA would not move this out of the loop.
 
     def advance(state: tuple[Array, ...], from_input: Array) -> tuple[tuple[Array, ...], Array]:
-        state = cell(from_input, state[0] @ state_weight[0].T + state_bias, state)
+        state = cell(from_input, state[0] @ state_weight + state_bias, state)
         return state, state[0]
 
     final, outputs = lax.scan(advance, tuple(s[0] for s in initial), x @ input_weight[0].T + input_bias)
