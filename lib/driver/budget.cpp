@@ -27,7 +27,7 @@ struct Mix {
   double aim = 0.9;
 };
 constexpr std::array<Mix, 6> kMixes = {
-    {{true, true}, {true, false}, {false, true}, {true, true, 0.5}, {true, false, 0.5}, {true, true, 0.25}}};
+    {{true, true}, {false, true}, {true, false}, {true, true, 0.5}, {true, false, 0.5}, {true, true, 0.25}}};
 // Prices are the fair one times two to a power, up to this.
 constexpr double kHighestPower = 14;
 
@@ -121,7 +121,8 @@ class PlanSearch {
   std::vector<Try> aimed_tries(const Try& lean) const {
     Strategy plain = lean.strategy;
     plain.enlarges_weights = false;
-    const Try start = attempt(plain);
+    const auto is_prepared = [](const Plan::Weight& weight) { return weight.prepare != nullptr; };
+    const Try start = std::ranges::any_of(lean.scheduled.plan.weights, is_prepared) ? attempt(plain) : lean;
     const int64_t arena_budget = budget_ - (start.bytes() - start.arena());
     if (arena_budget <= 0 || start.bytes() <= budget_) return {start};
     const int64_t tries = std::max<int64_t>(kBudgetEffort / stages_, 2);

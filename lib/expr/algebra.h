@@ -145,11 +145,11 @@ class Algebra {
   Index atom(Atom atom);
   Index divide(Index index, int64_t divisor, Atom::Kind kind);
   std::optional<Index> divide_in_steps(Index index, int64_t divisor, Atom::Kind kind);
-  std::optional<Index> rejoin_digits(const Sum& sum);
+  std::optional<Index> rejoin_digits(const Sum& whole);
   Expr node(Node node);
   std::optional<Expr> simplify(ScalarOp op, DType result, std::span<const Expr> operands);
   std::optional<Expr> simplify_positions(ScalarOp op, DType result, std::span<const Expr> operands);
-  std::optional<Expr> simplify_with_literal(ScalarOp op, Expr other, Scalar literal, bool literal_is_first);
+  std::optional<Expr> simplify_with_literal(ScalarOp op, Expr other, Scalar known, bool literal_is_first);
 
   Table<Atom, AtomId> atoms_;
   Table<Sum, Index> sums_;

@@ -169,11 +169,10 @@ std::optional<int64_t> GraphFile::dim(const std::string& name, const Dims& overr
   return frontend::Sizes::of_file(document_, overrides).find(name);
 }
 
-std::string GraphFile::batch_spelling(const std::string& input) const {
+std::optional<std::string> GraphFile::batch_spelling(const std::string& input) const {
   const auto found = syntax_->top.index.find(input);
-  const Json* shape = found != syntax_->top.index.end()
-                          ? syntax_->top.definitions[found->second].json->find("shape")
-                          : nullptr;
+  if (found == syntax_->top.index.end()) return std::nullopt;
+  const Json* shape = syntax_->top.definitions[found->second].json->find("shape");
   if (shape == nullptr || document_.list(*shape).empty()) return "";
   const auto* spelling = document_.list(*shape).front().as<std::string>();
   return spelling != nullptr ? *spelling : "";

@@ -55,8 +55,8 @@ class GraphFile {
   std::vector<std::string> weights() const;  // As written: relative to the file.
   TrainConfig train_config(const TrainOverrides& overrides) const;
   std::optional<int64_t> dim(const std::string& name, const Dims& overrides) const;
-  // How the first size of an input is spelled, if it is not a plain number.
-  std::string batch_spelling(const std::string& input) const;
+  // How the first size of an input is spelled: empty for a plain number, and nothing if the file lacks it.
+  std::optional<std::string> batch_spelling(const std::string& input) const;
 
   BuiltGraph build(const GraphOptions& options) const;
 

@@ -78,13 +78,13 @@ Model Model::with_batch(const std::set<std::string>& inputs, int64_t rows) {
   if (source_->is_imported) {
     if (std::optional<Model> reimported = reimported_with_batch(*inputs.begin(), rows)) return *reimported;
   }
-  const std::string spelling = file().batch_spelling(*inputs.begin());
-  const auto is_spelled_alike = [&](const std::string& input) {
-    return file().batch_spelling(input) == spelling;
-  };
-  if (!source_->is_imported && file().dim(spelling, graph.dims) &&
-      std::ranges::all_of(inputs, is_spelled_alike)) {
-    graph.dims[spelling] = rows;
+  // An input that only the loss declares takes its size from the prediction.
+  std::set<std::string> spellings;
+  for (const std::string& input : inputs) {
+    if (const auto spelling = file().batch_spelling(input)) spellings.insert(*spelling);
+  }
+  if (!source_->is_imported && spellings.size() == 1 && file().dim(*spellings.begin(), graph.dims)) {
+    graph.dims[*spellings.begin()] = rows;
   } else {
     graph.rebatch = {inputs, rows, built_graph().reshaped};
   }

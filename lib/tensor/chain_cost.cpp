@@ -18,6 +18,8 @@ constexpr double kShortTileLoss = 0.01;
 constexpr double kTilingLoss = 0.02;
 // Of what the cache could save, the share that tiles within a thread's tile are expected to get.
 constexpr double kInnerTilingShare = 0.8;
+// Tiles that do not start on a vector cannot use weights in panels.
+constexpr double kMisalignedSlowdown = 1.15;
 // What narrowing a contraction costs it, as more vectors, terms or rows.
 constexpr double kVectorOverhead = 0.4;
 constexpr double kSumOverhead = 6;
@@ -93,7 +95,9 @@ struct ChainCost::Figures {
   // How much slower the stage is when its axis is cut to this fraction.
   double slowdown(double fraction) const {
     const auto cost = [&](double count) { return ((std::ceil(count / lanes) * lanes) + overhead) / count; };
-    return std::max(1.0, cost(std::max(1.0, std::round(points * fraction))) / cost(points));
+    const double count = std::max(1.0, std::round(points * fraction));
+    return std::max(1.0, cost(count) / cost(points)) *
+           (std::fmod(count, lanes) == 0 ? 1 : kMisalignedSlowdown);
   }
 };
 

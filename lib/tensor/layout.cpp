@@ -76,7 +76,7 @@ class StageLayout {
     for (const Access& access : accesses_) {
       Value& value = program_.values[access.value];
       // A table that is looked up suits any layout, so another reader may choose.
-      if (!value.layout && !(value.space == Space::Weight && access.has_lookup))
+      if (!value.layout && (value.space != Space::Weight || !access.has_lookup))
         value.layout = layout_for(value, access);
     }
   }

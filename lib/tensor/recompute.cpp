@@ -13,7 +13,10 @@ namespace {
 
 constexpr int kMostRounds = 24;
 // How many stages may be run again to get back one value, besides those of other dropped values.
-constexpr size_t kMostStagesPerValue = 12;
+constexpr size_t kMostStagesPerValue = 24;
+// Along a longer run of values that nothing keeps, such as a residual stream, one is kept to start again
+// from.
+constexpr int kLongestUnkeptRun = 8;
 
 class RecomputeRound {
  public:
@@ -41,7 +44,23 @@ class RecomputeRound {
 
   const Dataflow::Usage& usage(ValueId value) const { return flow_.usages.at(value); }
   int64_t bytes_of(ValueId value) const { return program_.values[value].type.bytes(); }
-  bool is_gone_by_peak(ValueId value) const { return !usage(value).escapes && usage(value).last() < peak_; }
+  bool is_gone_by_peak(ValueId value) const {
+    return !usage(value).escapes && usage(value).last() < peak_ && !checkpoints_.contains(value);
+  }
+
+  void choose_checkpoints() {
+    std::unordered_map<ValueId, int> runs;
+    for (int position = 0; position < peak_; ++position) {
+      int run = 1;
+      for (const ValueId source : flow_.effects[position].reads) run = std::max(run, runs[source] + 1);
+      for (const ValueId value : flow_.effects[position].writes) {
+        if (!is_gone_by_peak(value)) continue;
+
+        if (run > kLongestUnkeptRun) checkpoints_.insert(value);
+        runs[value] = run > kLongestUnkeptRun ? 0 : run;
+      }
+    }
+  }
 
   // The part of its stage that makes the value, if it is made by one stage alone.
   std::optional<Nest> recipe_for(ValueId value) const {
@@ -105,6 +124,7 @@ class RecomputeRound {
   void choose() {
     int64_t excess = live_[peak_] - goal_.target_bytes;
     if (excess <= 0) return;
+    if (goal_.target_bytes > 0) choose_checkpoints();
     std::vector<Candidate> candidates;
     for (const auto& [value, uses] : flow_.usages) {
       // What is too small to matter is not worth a kernel.
@@ -120,6 +140,9 @@ class RecomputeRound {
         continue;
       dropped_.insert(candidate.value);
       excess -= bytes_of(candidate.value);
+      for (const ValueId source : candidate.sources) {
+        if (checkpoints_.contains(source) && dropped_readers_[source].size() == 1) excess += bytes_of(source);
+      }
     }
   }
 
@@ -140,8 +163,13 @@ class RecomputeRound {
       const ValueId value = pending.back();
       pending.pop_back();
       if (copies_.contains(value) || !(dropped_.contains(value) || is_gone_by_peak(value))) continue;
-      if (needed.emplace(usage(value).first(), value).second)
-        append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
+      if (!needed.emplace(usage(value).first(), value).second) continue;
+      append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
+      // What a sum makes along with it comes free.
+      const int writer = usage(value).first();
+      if (block_[writer].stage()->nest.reductions.empty()) continue;
+      std::ranges::copy_if(flow_.effects[writer].writes, std::back_inserter(pending),
+                           [&](ValueId sibling) { return dropped_.contains(sibling); });
     }
     for (const auto& [writer, value] : needed) {
       if (copies_.contains(value)) continue;
@@ -158,10 +186,6 @@ class RecomputeRound {
         store.target = copies_[original];
       }
       result.push_back({std::move(stage)});
-    }
-    // The steps on the way are not kept for a later reader, which would undo the saving.
-    for (const auto& [writer, value] : needed) {
-      if (!dropped_.contains(value)) copies_.erase(value);
     }
   }
 
@@ -187,6 +211,7 @@ class RecomputeRound {
   Dataflow flow_;
   std::vector<int64_t> live_;
   int peak_;
+  std::unordered_set<ValueId> checkpoints_;
   std::unordered_set<ValueId> dropped_;
   std::unordered_map<ValueId, std::vector<ValueId>> dropped_readers_;
   std::unordered_map<ValueId, ValueId> segment_parent_;

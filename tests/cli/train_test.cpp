@@ -53,6 +53,16 @@ TEST_CASE_FIXTURE(Training,
   }
 }
 
+TEST_CASE_FIXTURE(Training, "a short last batch goes by the batch's dim when the loss declares an input") {
+  write("bare.json", R"({"toposc": 1, "dims": {"batch": 4}, "inputs": {"x": {"shape": ["batch", 1]}},
+    "params": {"w": {"shape": [1, 1], "init": 1}}, "outputs": ["y"],
+    "nodes": {"y": {"op": "mul", "in": ["x", {"op": "broadcast_to", "in": ["w"], "shape": ["batch", 1]}]}}})");
+  const Tensor column = tensor_of({DType::F32, {6, 1}}, {1, 2, 3, 4, 5, 6});
+  save("pairs.npz", {{"x", column}, {"target", column}});
+  succeed("train bare.json --loss 'mse_loss(y,target)' --optimizer sgd --input pairs.npz --log log.jsonl");
+  CHECK(logged("log.jsonl", "loss") == Numbers{0, 0});
+}
+
 TEST_CASE_FIXTURE(Training, "a graph that cannot take a short batch says why") {
   write("rigid.json",
         R"({"toposc": 1, "inputs": {"x": {"shape": [4, 1]}}, "params": {"w": {"shape": [4, 1], "init": 1}},
