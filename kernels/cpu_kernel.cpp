@@ -23,11 +23,14 @@ constexpr double kFewestBalancedCycles = 40000;
 
 double seconds_alone(const expr::Kernel& kernel, const CpuSchedule& schedule) {
   const expr::Nest& nest = kernel.variants[0].nest;
+  // Several loads of one tensor are mostly of neighbours, and share their lines.
   std::vector<int64_t> touched(kernel.arguments.size());
+  const auto note = [&](int argument, expr::VariableSet axes) {
+    touched[argument] += nest.points(axes) / (touched[argument] == 0 ? 1 : 4);
+  };
   for (const expr::Expr load : nest.loads(kernel.algebra))
-    touched[kernel.algebra[load].source] += nest.points(kernel.algebra[load].variables);
-  for (const expr::Store& store : nest.stores)
-    touched[store.target] += nest.points(kernel.algebra[store.indices[0]].variables);
+    note(kernel.algebra[load].source, kernel.algebra[load].variables);
+  for (const expr::Store& store : nest.stores) note(store.target, kernel.algebra[store.indices[0]].variables);
   double moving = 0;
   for (size_t i = 0; i < touched.size(); ++i) {
     const expr::Argument& argument = kernel.arguments[i];

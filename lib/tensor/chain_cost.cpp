@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "base/lists.h"
 #include "tensor/axes.h"
@@ -53,8 +54,14 @@ double stage_seconds(const Program& program, const Machine& machine, const Nest&
       bytes += static_cast<double>(std::min(type.count(), nest.points()) * size_of(type.dtype));
     }
   }
-  return std::max(operation_count(program.algebra, nest) / machine.operations_per_second,
-                  bytes / machine.private_cache_rate);
+  double operations = operation_count(program.algebra, nest);
+  if (!is_contraction(program.algebra, nest)) {
+    for (const Expr load : nest.loads(program.algebra))
+      operations += static_cast<double>(nest.points(program.algebra[load].variables));
+  }
+  const double width = static_cast<double>(machine.vector_bytes) /
+                       (4.0 * lanes_for(program.algebra, nest, machine.vector_bytes));
+  return std::max(operations * width / machine.operations_per_second, bytes / machine.private_cache_rate);
 }
 
 double fair_byte_price(const Program& program, const Machine& machine) {
@@ -134,11 +141,13 @@ std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const 
     Figures& figures = all[i];
     figures = {true, chain.extent / std::gcd(chain.extent, link.span), seconds_[position],
                static_cast<double>(link.extra) / static_cast<double>(link.span)};
+    std::unordered_set<ValueId> counted;
     for (const Access& access : finder_.accesses(position)) {
       const auto bytes = static_cast<double>(access.bytes);
       const bool is_after_loop =
           role == Link::Role::Summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
-      if (access.is_store || is_after_loop) continue;
+      // Loads of one value are mostly of neighbours, and fetch it once.
+      if (access.is_store || is_after_loop || !counted.insert(access.value).second) continue;
       if (const auto writer = finder_.writer_in(chain, access.value)) {
         figures.transfers.push_back(
             {bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});

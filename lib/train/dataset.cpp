@@ -54,9 +54,10 @@ void Dataset::add_column(const Port& input, const Tensor& tensor) {
 void Dataset::check_fixed_inputs(Model& model) const {
   if (columns_.empty()) return;
   const std::string& column = columns_.begin()->first;
+  const std::string spelling = model.file().batch_spelling(column).value_or("");
   for (const auto& [name, tensor] : given_) {
     if (!tensor.shape().empty() && tensor.shape()[0] == batch_rows_ &&
-        model.file().batch_spelling(name) == model.file().batch_spelling(column)) {
+        model.file().batch_spelling(name).value_or(spelling) == spelling) {
       fail("expected the inputs of a data set to agree, but '", column, "' has ", rows_, " rows and '", name,
            "' has ", batch_rows_);
     }
