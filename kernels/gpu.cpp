@@ -57,6 +57,8 @@ int add_shared_memory(loop::Builder& builder, const expr::Algebra& algebra, cons
     if (const auto* tiles = std::get_if<GpuTiles>(&schedule.layout)) {
       shared.dtype = algebra[tiles->rows.operand].dtype;
       shared.count = std::max(shared.count, tiles->shared_count());
+    } else if (const auto* softmax = std::get_if<GpuSoftmax>(&schedule.layout)) {
+      shared.count = std::max(shared.count, softmax->shared_count());
     }
   }
   return shared.count > 0 ? builder.add_memory(shared) : -1;
@@ -105,6 +107,8 @@ loop::Function generate_gpu(const expr::Kernel& kernel, const GpuTarget& target)
     builder.when(applies.value(), [&] {
       if (const auto* tiles = std::get_if<GpuTiles>(&schedule.layout)) {
         write_tiles(work, *tiles, shared);
+      } else if (const auto* softmax = std::get_if<GpuSoftmax>(&schedule.layout)) {
+        write_softmax(work, *softmax, shared);
       } else {
         write_teams(work, std::get<GpuTeams>(schedule.layout));
       }

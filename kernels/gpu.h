@@ -21,6 +21,9 @@ struct GpuTarget {
 // combine: enough to fill the device, and to bound both rounding error and any invocation's loops.
 int64_t gpu_reduction_pieces(const GpuTarget& target, int64_t outputs, int64_t length, bool is_contraction);
 
+// Whether a nest with a softmax is better as one launch than as several.
+bool gpu_takes_softmax(const expr::Algebra& algebra, const expr::Nest& nest);
+
 LaunchShape gpu_launch_shape(const expr::Kernel& kernel, const GpuTarget& target);
 loop::Function generate_gpu(const expr::Kernel& kernel, const GpuTarget& target);
 

@@ -1,6 +1,7 @@
 // How a nest's points are dealt to workgroups and their threads.
 #pragma once
 
+#include <algorithm>
 #include <variant>
 
 #include "kernels/gpu.h"
@@ -35,13 +36,26 @@ struct GpuTiles {
   };
   Side rows;
   Side columns;
-  int depth = 1;  // Reduced points in shared memory at a time.
+  int depth = 1;     // Reduced points in shared memory at a time.
+  int unrolled = 1;  // Reduced points in each iteration of the innermost loop.
 
   int64_t shared_count() const { return int64_t{depth} * (rows.pitch() + columns.pitch()); }
 };
 
+// A workgroup takes a tile of rows through all the keys, a block at a time, by two products with the same
+// rows.
+struct GpuSoftmax {
+  GpuTiles scores;   // Its columns are a block of keys.
+  GpuTiles mixture;  // Its rows' operand is the block's weights, which follow the slabs in shared memory.
+
+  int weights_start() const {
+    return std::max(static_cast<int>(scores.shared_count()), mixture.depth * mixture.columns.pitch());
+  }
+  int64_t shared_count() const { return weights_start() + (scores.columns.size() * scores.rows.pitch()); }
+};
+
 struct GpuSchedule {
-  std::variant<GpuTeams, GpuTiles> layout;
+  std::variant<GpuTeams, GpuTiles, GpuSoftmax> layout;
   int64_t workgroups = 1;  // In each wave.
   int64_t waves = 1;
   double seconds = 0;  // Of computing, as if memory kept up.

@@ -20,6 +20,11 @@ GpuWriter::GpuWriter(loop::Builder& builder, const expr::Algebra& source, expr::
         algebra_.unflatten(algebra_.variable(flat, extents_[flat]), shape);
     for (size_t i = 0; i < axes.size(); ++i) rewriter_.bind(axes[i], digits[i]);
   }
+  if (nest_.softmax_depth != 0) {
+    rewriter_.bind(expr::kDepthVariable,
+                   algebra_.variable(static_cast<int>(groups.size()), nest_.softmax_depth));
+    extents_.push_back(nest_.softmax_depth);
+  }
   nest_.rewrite(rewriter_);
 }
 

@@ -16,13 +16,14 @@ class GpuWriter {
     std::vector<loop::Value> conditions;
   };
 
-  // Flat axis i runs through the axes in `groups[i]`, row-major.
+  // Flat axis i runs through the axes in `groups[i]`, row-major. A softmax's depth is one more.
   GpuWriter(loop::Builder& builder, const expr::Algebra& source, expr::Nest nest,
             std::vector<expr::VariableSet> groups);
 
   loop::Builder& builder() const { return builder_; }
   ExprEmitter& emitter() { return emitter_; }
   const expr::Nest& nest() const { return nest_; }
+  const expr::Algebra& algebra() const { return algebra_; }
   int64_t extent(int axis) const { return extents_[axis]; }
   expr::Expr flattened(expr::Expr original) { return rewriter_(original); }
   DType dtype_of(expr::Expr expr) const { return algebra_[expr].dtype; }
@@ -62,5 +63,6 @@ struct GpuWork {
 void write_teams(const GpuWork& work, const GpuTeams& teams);
 // `shared` is a memory of at least `tiles.shared_count()` elements.
 void write_tiles(const GpuWork& work, const GpuTiles& tiles, int shared);
+void write_softmax(const GpuWork& work, const GpuSoftmax& softmax, int shared);
 
 }  // namespace toposc::kernels

@@ -27,7 +27,8 @@ Backend backend_for(const Plan& plan, CompileOptions options) {
 
 Scheduled schedule(const Graph& graph, const CompileOptions& options) {
   const Backend backend = backend_for(options);
-  Scheduled scheduled = choose_plan(fuse(graph, options), backend.settings, options);
+  Scheduled scheduled =
+      choose_plan(fuse(graph, backend.settings.machine, options), backend.settings, options);
   Plan& plan = scheduled.plan;
   plan.name = graph.name;
   plan.training = graph.training;

@@ -31,12 +31,13 @@ std::string launch_listing(const Plan& plan) {
 
 }  // namespace
 
-tensor::Program fuse(const Graph& graph, const CompileOptions& options) {
+tensor::Program fuse(const Graph& graph, const tensor::Machine& machine, const CompileOptions& options) {
   tensor::Program program = tensor::lower(graph);
   dump_program(options, "1-lowered.tensor", program);
   inline_maps(program);
   sequence_updates(program);
   merge_stages(program);
+  fuse_softmax(program, machine);
   order_for_memory(program);
   dump_program(options, "2-fused.tensor", program);
   return program;

@@ -18,7 +18,7 @@ struct Strategy {
   bool enlarges_weights = true;  // To save arithmetic.
 };
 
-tensor::Program fuse(const Graph& graph, const CompileOptions& options);
+tensor::Program fuse(const Graph& graph, const tensor::Machine& machine, const CompileOptions& options);
 Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
                 const CompileOptions& options);
 

@@ -23,9 +23,11 @@ tensor::Machine gpu_machine() {
           .memory_rate = kFree,
           .launch_seconds = kGpuTarget.launch_seconds,
           .barrier_seconds = 0,
-          .reduction_pieces = [](int64_t outputs, int64_t length, bool is_contraction, int /*threads*/) {
-            return kernels::gpu_reduction_pieces(kGpuTarget, outputs, length, is_contraction);
-          }};
+          .reduction_pieces =
+              [](int64_t outputs, int64_t length, bool is_contraction, int /*threads*/) {
+                return kernels::gpu_reduction_pieces(kGpuTarget, outputs, length, is_contraction);
+              },
+          .takes_softmax = kernels::gpu_takes_softmax};
 }
 
 KernelCode compile_for_gpu(const expr::Kernel& kernel, const Dump& dump) {

@@ -79,6 +79,7 @@ std::string Nest::to_string(const Algebra& algebra) const {
     out << " i" << axis << '<' << axes[axis].extent << kKindNames[static_cast<size_t>(axes[axis].kind)];
     if (const auto limit = axes[axis].limit) out << " until " << algebra.to_string(*limit);
   }
+  if (softmax_depth != 0) out << " softmax of sums over i" << kDepthVariable << '<' << softmax_depth;
   const Roots roots = Roots().add(reductions).add(stores);
   out << '\n' << algebra.listing(roots.exprs, roots.indices);
   for (size_t i = 0; i < reductions.size(); ++i) {
@@ -102,6 +103,11 @@ std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest) {
   const VariableSet left = algebra[body.operands[0]].variables & parallel;
   const VariableSet right = algebra[body.operands[1]].variables & parallel;
   return Factors{body.operands[0], body.operands[1], left & ~right, right & ~left, body.is(ScalarOp::Scale)};
+}
+
+int64_t softmax_multiply_adds(const Algebra& algebra, const Nest& nest) {
+  return (nest.points(algebra[nest.reductions[kProducts].body].variables) * nest.softmax_depth) +
+         nest.points();
 }
 
 int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes) {

@@ -40,10 +40,22 @@ struct Store {
   std::optional<Expr> condition;
 };
 
+// The results within a nest that weighs values by the softmax of scores along its one reduced axis.
+enum SoftmaxPart : uint8_t {
+  kProducts,  // At each point, the sum of query * key over kDepthVariable. Only the score may use it.
+  kPeak,      // The Max of the scores.
+  kMixture,   // The sum of weight * value.
+  kTotal,     // The sum of the weights.
+  kWeight,    // Not a reduction: at each point, exp(score - peak), or 0 if the peak is -inf.
+};
+inline constexpr int kDepthVariable = kLane - 1;
+
 struct Nest {
   std::vector<Axis> axes;  // Axis i is variable i.
   std::vector<Reduction> reductions;
   std::vector<Store> stores;
+  // If not 0, the extent of kDepthVariable. The reductions are then the SoftmaxParts, and cannot be cut.
+  int64_t softmax_depth = 0;
 
   int rank() const { return static_cast<int>(axes.size()); }
   VariableSet variables_of(Axis::Kind kind) const;
@@ -65,6 +77,9 @@ struct Factors {
   bool skips_zeros = false;  // The product is a Scale.
 };
 std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
+
+// In the two products of a nest with a softmax, which are nearly all of its work.
+int64_t softmax_multiply_adds(const Algebra& algebra, const Nest& nest);
 
 // How many points of the nest one vector holds.
 int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes);

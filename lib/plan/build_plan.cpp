@@ -15,6 +15,7 @@ using tensor::ValueId;
 
 // Arithmetic as people count it: one for each op, be it an addition or an exponential.
 int64_t flops_of(const expr::Algebra& algebra, const expr::Nest& nest) {
+  if (nest.softmax_depth != 0) return 2 * softmax_multiply_adds(algebra, nest);
   const auto count = [&](const std::vector<expr::Expr>& exprs) {
     return std::ranges::count_if(
         exprs, [&](expr::Expr part) { return algebra[part].kind == expr::Node::Kind::Apply; });
@@ -25,8 +26,11 @@ int64_t flops_of(const expr::Algebra& algebra, const expr::Nest& nest) {
 
 int64_t bytes_moved_by(const tensor::Program& program, const expr::Nest& nest) {
   std::unordered_map<ValueId, int64_t> elements_read;
-  for (const expr::Expr load : nest.loads(program.algebra))
-    elements_read[program.algebra[load].source] += nest.points(program.algebra[load].variables);
+  for (const expr::Expr load : nest.loads(program.algebra)) {
+    const expr::Node& node = program.algebra[load];
+    const bool has_depth = (node.variables & expr::only(expr::kDepthVariable)) != 0;
+    elements_read[node.source] += nest.points(node.variables) * (has_depth ? nest.softmax_depth : 1);
+  }
   int64_t bytes = 0;
   for (const auto& [value, elements] : elements_read) {
     const Type& type = program.values[value].type;

@@ -124,6 +124,7 @@ bool is_contraction(const Algebra& algebra, const Nest& nest) {
 }
 
 double operation_count(const Algebra& algebra, const Nest& nest) {
+  if (nest.softmax_depth != 0) return static_cast<double>(softmax_multiply_adds(algebra, nest));
   const auto cost_per_point = [&](const std::vector<Expr>& exprs) {
     double cost = 0;
     for (const Expr expr : exprs) cost += cost_of(algebra[expr]);

@@ -64,6 +64,7 @@ bool ChainFinder::can_tile(int position, int axis) const {
   const Stage* stage = block_[position].stage();
   return stage != nullptr && axis >= 0 && stage->nest.axes[axis].extent > 1 &&
          stage->nest.axes[axis].kind != Axis::Kind::Serial &&
+         (stage->nest.softmax_depth == 0 || stage->nest.axes[axis].kind == Axis::Kind::Parallel) &&
          std::ranges::count(stage->short_tiles, axis, &Stage::ShortTile::axis) == 0;
 }
 

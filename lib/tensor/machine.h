@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 
+#include "expr/nest.h"
+
 namespace toposc::tensor {
 
 // As much as the passes know of a device. The rates are one thread's, and need only be roughly right.
@@ -21,6 +23,8 @@ struct Machine {
   // Into how many partial results to cut each of `outputs` reductions of `length` terms, when `threads`
   // are free to share them.
   std::function<int64_t(int64_t outputs, int64_t length, bool is_contraction, int threads)> reduction_pieces;
+  // Whether it runs this nest, which has a softmax, well. If unset, it runs none.
+  std::function<bool(const expr::Algebra&, const expr::Nest&)> takes_softmax;
 
   // The time to move a byte when a thread works on `footprint` bytes at a time.
   double seconds_per_byte(double footprint) const {

@@ -20,6 +20,10 @@ void sequence_updates(Program& program);
 // Joins an elementwise stage to the one that produces its operand, and sibling reductions to each other.
 void merge_stages(Program& program);
 
+// Makes one stage of a product, the softmax of its results and the product of that with values, if the
+// machine takes it and nothing else reads the scores.
+void fuse_softmax(Program& program, const Machine& machine);
+
 // Runs what frees memory early, and what only takes memory late.
 void order_for_memory(Program& program);
 

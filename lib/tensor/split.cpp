@@ -92,7 +92,8 @@ int axis_to_cut(const Stage& stage, int64_t pieces) {
 std::optional<Stage> split_stage(Program& program, const Machine& machine, Stage& stage, int threads) {
   Algebra& algebra = program.algebra;
   Nest& nest = stage.nest;
-  if (nest.reductions.empty() || nest.rank() + 2 >= expr::kLane) return std::nullopt;
+  if (nest.reductions.empty() || nest.softmax_depth != 0 || nest.rank() + 2 >= expr::kLane)
+    return std::nullopt;
   const VariableSet reduced = nest.variables_of(Axis::Kind::Reduced);
   const int64_t wanted = machine.reduction_pieces(nest.points(~reduced), nest.points(reduced),
                                                   is_contraction(algebra, nest), threads);
