@@ -15,7 +15,7 @@ constexpr std::string_view kArm = "aarch64-unknown-linux-gnu";
 constexpr std::array<CpuTarget, 8> kTargets = {{
     {"x86-64-v4", kX86, "x86-64-v4", "AVX-512 F, BW, CD, DQ and VL", 64, 32, 32 << 10, 1 << 20},
     {"x86-64-v3", kX86, "x86-64-v3", "AVX2, FMA, F16C and BMI2", 32, 16, 32 << 10, 512 << 10},
-    {"x86-64-v2", kX86, "x86-64-v2", "SSE4.2 and POPCNT", 16, 16, 32 << 10, 256 << 10},
+    {"x86-64-v2", kX86, "x86-64-v2", "SSE4.2 and POPCNT", 16, 16, 32 << 10, 256 << 10, false},
     {"aarch64", kArm, "generic", "AArch64 with NEON", 16, 32, 32 << 10, 512 << 10},
     {"cortex-a53", kArm, "cortex-a53", "AArch64 with NEON", 16, 32, 32 << 10, 128 << 10},
     {"cortex-a72", kArm, "cortex-a72", "AArch64 with NEON", 16, 32, 32 << 10, 256 << 10},

@@ -17,6 +17,7 @@ struct CpuTarget {
   int vector_registers = 16;
   int64_t level1_bytes = 32 << 10;
   int64_t level2_bytes = 256 << 10;
+  bool converts_f16 = true;
 };
 
 std::span<const CpuTarget> cpu_targets();

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 
@@ -38,6 +39,14 @@ Compiler::Compiler(const CpuTarget& target, bool use_cache) : target_(target), u
 }
 
 KernelCode Compiler::compile(const loop::Function& function, std::string* listing) const {
+  const auto converts_f16 = [&](const loop::Instruction& instruction) {
+    return instruction.opcode == loop::Opcode::Apply && instruction.op == ScalarOp::Cast &&
+           (instruction.type.dtype == DType::F16 ||
+            function.instructions[instruction.operands[0]].type.dtype == DType::F16);
+  };
+  if (!target_.converts_f16 && std::ranges::any_of(function.instructions, converts_f16)) {
+    fail("the target ", target_.name, " has no instructions for f16; use bf16 or f32");
+  }
   KernelCode code;
   const std::string key = use_cache_ ? key_prefix_ + to_string(function) : "";
   if (const auto cached = use_cache_ && listing == nullptr ? read_cache(key) : std::nullopt) {
