@@ -65,6 +65,20 @@ TEST_CASE("a softmax written between two products is fused too, and a row of -in
   check_is_one_launch(test);
 }
 
+TEST_CASE("fused causal attention runs in tiles of queries, the last of them short") {
+  TestGraph test;
+  const lang::Value queries = test.call("matmul", {test.input({301, 6}), test.input({6, 24})});
+  const lang::Value y =
+      test.call("attention", {queries, test.input({40, 24}), test.input({40, 6})}, {{"causal", true}});
+  test.output(y);
+  const CompileOptions frugal = {.device = Device::Vulkan,
+                                 .budget_bytes = test.plan({.device = Device::Vulkan}).total_bytes() - 8192};
+  const Plan plan = test.plan(frugal);
+  CHECK(plan.launches.size() == 2);
+  CHECK(plan.loops.size() == 1);
+  test.check_against_reference(frugal);
+}
+
 TEST_CASE("a training step reads the peaks and totals that fused attention stores") {
   TestGraph test(true);
   const lang::Values x = operands_of(test, {{}, {}, 35, 35, 6, 7}, Role::Parameter);
