@@ -32,6 +32,27 @@ std::optional<Sweep> sweep_along(Algebra& algebra, std::span<const Index> indice
   return Sweep{static_cast<int>(index - indices.begin()), stride * extent, algebra.sum(std::move(base), 0)};
 }
 
+// The long axes that a mask ends early, as a causal one does the keys. Cut into tiles, they could not be.
+VariableSet masked_axes_of(const Algebra& algebra, const Nest& nest) {
+  std::vector<Expr> parts = nest.walk_reductions(algebra);
+  append(parts, nest.walk_stores(algebra));
+  VariableSet axes = 0;
+  for (const Expr part : parts) {
+    const expr::Node& node = algebra[part];
+    for (int axis = 0; node.kind == expr::Node::Kind::NonNegative && axis < nest.rank(); ++axis) {
+      const bool ends =
+          algebra.stride(node.indices[0], axis) == -1 && algebra[node.indices[0]].min < -expr::kLimitStep;
+      if (!ends || node.variables == only(axis)) continue;
+      axes |= only(axis);
+      // Nor is a tile of queries that is already narrow worth cutting away from the sums that it feeds.
+      for (int other = 0; (node.variables & ~kAxes) != 0 && other < nest.rank(); ++other) {
+        if (nest.axes[other].extent <= expr::kLimitStep) axes |= node.variables & only(other);
+      }
+    }
+  }
+  return axes;
+}
+
 std::vector<Access> accesses_of(Program& program, const Nest& nest) {
   std::vector<Access> accesses;
   const auto add = [&](ValueId value, const std::vector<Index>& indices, bool is_store) {
@@ -55,6 +76,8 @@ ChainFinder::ChainFinder(Program& program, const Block& block, const Dataflow& f
   for (const Statement& statement : block) {
     accesses_.push_back(statement.stage() != nullptr ? accesses_of(program, statement.stage()->nest)
                                                      : std::vector<Access>());
+    masked_axes_.push_back(
+        statement.stage() != nullptr ? masked_axes_of(program.algebra, statement.stage()->nest) : 0);
     bytes_made_.push_back(0);
     for (const Access& access : accesses_.back()) bytes_made_.back() += access.is_store ? access.bytes : 0;
   }
@@ -65,7 +88,8 @@ bool ChainFinder::can_tile(int position, int axis) const {
   return stage != nullptr && axis >= 0 && stage->nest.axes[axis].extent > 1 &&
          stage->nest.axes[axis].kind != Axis::Kind::Serial &&
          (stage->nest.softmax_depth == 0 || stage->nest.axes[axis].kind == Axis::Kind::Parallel) &&
-         std::ranges::count(stage->short_tiles, axis, &Stage::ShortTile::axis) == 0;
+         std::ranges::count(stage->short_tiles, axis, &Stage::ShortTile::axis) == 0 &&
+         (masked_axes_[position] & only(axis)) == 0;
 }
 
 // The sweep that all the stage's loads, or its store, of the value agree on.

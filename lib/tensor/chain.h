@@ -63,6 +63,7 @@ class ChainFinder {
   std::vector<Chain> grow_backward(int last, int axis) const;
 
   bool can_tile(int position, int axis) const;
+
   const std::vector<Access>& accesses(int position) const { return accesses_[position]; }
   // The position in the chain of the tiled stage that writes the value, if one does.
   std::optional<int> writer_in(const Chain& chain, ValueId value) const;
@@ -84,6 +85,7 @@ class ChainFinder {
   const Dataflow& flow_;
   std::vector<std::vector<Access>> accesses_;
   std::vector<int64_t> bytes_made_;
+  std::vector<VariableSet> masked_axes_;
 };
 
 }  // namespace toposc::tensor

@@ -218,7 +218,7 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds;
   };
   // Part of what one launch writes is read by another thread in the next.
-  const double migration = 1.5 / machine_.shared_cache_rate;
+  const double migration = 3 / machine_.shared_cache_rate;
 
   double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
   double overlap = 0;

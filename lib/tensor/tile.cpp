@@ -215,7 +215,7 @@ void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goa
       // What a loop's own values may take is not known here, so a part of the target stands in for it.
       // Their memory is paid for once, and their time in every round; and few loops hold the peak.
       const MemoryGoal share = {goal.target_bytes >> (3 * level.depth),
-                                goal.byte_price / (level.depth == 0 ? 1 : 4 * level.rounds)};
+                                goal.byte_price / (level.depth == 0 ? 1 : 2 * level.rounds)};
 
       std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
     }
