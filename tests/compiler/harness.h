@@ -15,8 +15,8 @@ class TestGraph {
   explicit TestGraph(bool training = false, uint64_t seed = 1);
 
   lang::Value variable(Role role, const Shape& shape, DType dtype = DType::F32, int64_t index_limit = 0);
-  lang::Value input(const Shape& shape) { return variable(Role::Input, shape); }
-  lang::Value parameter(const Shape& shape) { return variable(Role::Parameter, shape); }
+  lang::Value input(const Shape& shape) { return variable(Role::Input, shape, float_dtype); }
+  lang::Value parameter(const Shape& shape) { return variable(Role::Parameter, shape, float_dtype); }
   lang::Value indices(const Shape& shape, int64_t limit) {
     return variable(Role::Input, shape, DType::I64, limit);
   }
@@ -31,6 +31,7 @@ class TestGraph {
   // Checks every output and state against the reference interpreter's, after each of two steps.
   void check_against_reference(CompileOptions options = {}, double tolerance = 2e-4) const;
 
+  DType float_dtype = DType::F32;
   Graph graph;
   lang::Builder builder{graph};
   std::mt19937_64 random;

@@ -16,13 +16,16 @@ using lang::Value;
 
 class RandomGraph : public TestGraph {
  public:
-  explicit RandomGraph(uint64_t seed) : TestGraph(false, seed) {
+  // Some are large enough for blocked sums, packed panels and threads.
+  explicit RandomGraph(uint64_t seed)
+      : TestGraph(false, seed), is_large_(seed % 11 == 0), largest_(is_large_ ? 400'000 : 40'000) {
+    if (seed % 7 == 0) float_dtype = DType::F64;
     values_ = {input(any_shape())};
     for (int64_t steps = 3 + below(14); steps > 0; --steps) {
       builder.begin({.name = cat("n", graph.origins.size())});
       const Value x = below(4) == 0 ? any_value() : values_.back();
       const Value y = below(2) == 0 ? rearranged(x) : computed(x);
-      if (y.count() <= kLargest && y.rank() <= 5) values_.push_back(y);
+      if (y.count() <= largest_ && y.rank() <= 5) values_.push_back(y);
     }
     output(values_.back());
     if (below(2) == 0) output(any_value());
@@ -34,10 +37,10 @@ class RandomGraph : public TestGraph {
   int64_t below(int64_t limit) { return static_cast<int64_t>(random() % limit); }
 
  private:
-  static constexpr int64_t kLargest = 40'000;
-
   int64_t any_size() {
     constexpr std::array kSizes = {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 17, 24, 32, 33, 48, 64, 70, 130};
+    constexpr std::array kLargeSizes = {96, 200, 257, 512, 1100, 2049, 5000};
+    if (is_large_ && below(2) == 0) return kLargeSizes[below(kLargeSizes.size())];
     return below(150) == 0 ? 0 : kSizes[below(kSizes.size())];
   }
 
@@ -45,7 +48,7 @@ class RandomGraph : public TestGraph {
     Shape shape;
     for (int64_t rank = 1 + below(4); rank > 0; --rank) {
       shape.push_back(any_size());
-      if (element_count(shape) > kLargest / 4) shape.pop_back();
+      if (element_count(shape) > largest_ / 4) shape.pop_back();
     }
     return shape;
   }
@@ -60,7 +63,7 @@ class RandomGraph : public TestGraph {
 
   Value fresh(const Shape& shape) {
     const auto role = static_cast<Role>(below(3));
-    const Value value = variable(role, shape);
+    const Value value = variable(role, shape, float_dtype);
     if (role == Role::State) states_.push_back(value);
     return value;
   }
@@ -146,7 +149,7 @@ class RandomGraph : public TestGraph {
     labels = shuffled(labels);
     Shape shape;
     for (const int label : labels) shape.push_back(label < x.rank() ? x.size(label) : any_size());
-    if (element_count(shape) > kLargest) return x;
+    if (element_count(shape) > largest_) return x;
     const double scale = 1 / std::sqrt(1 + static_cast<double>(element_count(lang::sizes_of(x, summed))));
     return lang::contract(x, own, fresh(shape), labels, below(3) == 0 ? shuffled(result) : result) * scale;
   }
@@ -192,6 +195,8 @@ class RandomGraph : public TestGraph {
     }
   }
 
+  bool is_large_;
+  int64_t largest_;
   std::vector<Value> values_;
   std::vector<Value> states_;
 };
