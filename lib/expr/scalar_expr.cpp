@@ -221,7 +221,7 @@ std::vector<Expr> Algebra::walk(std::span<const Expr> roots, std::span<const Ind
   thread_local uint64_t walks = 0;
   last_walk.resize(std::max(last_walk.size(), nodes_.items.size()));
   Walker walker = {*this, last_walk, ++walks};
-  walker.order.reserve(16);
+  walker.order.reserve(roots.empty() ? 0 : 16);
   for (const Expr root : roots) walker.visit(root);
   for (const Index index : root_indices) walker.visit(index);
   return std::move(walker.order);

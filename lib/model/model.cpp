@@ -1,5 +1,7 @@
 #include "model/model.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <iostream>
 
@@ -226,6 +228,8 @@ void Model::write_state(Session& session, const TensorMap& given) {
       session.write(index, values(given)(index_of(port.name)));
     }
   }
+  // The allocator would keep what those values took, for as long as the model runs.
+  malloc_trim(0);
 }
 
 std::unique_ptr<Session> Model::open(const TensorMap& given) {

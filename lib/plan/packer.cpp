@@ -19,8 +19,7 @@ struct Allowance {
   int64_t search_in_all;
 };
 
-constexpr std::array<Allowance, 3> kAllowances = {{
-    {5, 2, 2'000, 1'000'000},
+constexpr std::array<Allowance, 2> kAllowances = {{
     {2, 3, 50'000, 30'000'000},
     {0, 6, 5'000'000, 1'000'000'000},
 }};

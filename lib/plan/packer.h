@@ -21,7 +21,7 @@ struct Packing {
 };
 
 // How long to search when the first answers miss the bound. Bounded by work, so the result never varies.
-enum class PackingEffort : uint8_t { Quick, Normal, Thorough };
+enum class PackingEffort : uint8_t { Normal, Thorough };
 
 Packing pack_buffers(std::span<const Lifetime> buffers, PackingEffort effort = PackingEffort::Normal);
 

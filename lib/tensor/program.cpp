@@ -28,10 +28,25 @@ Nest Program::map_to(ValueId target, Expr body) {
   return nest;
 }
 
+const std::vector<ValueId>& Program::sources_of(Expr root) const {
+  const auto [entry, is_new] = sources_.try_emplace(root);
+  if (!is_new) return entry->second;
+  for (const Expr part : algebra.walk({&root, 1})) {
+    if (algebra[part].kind == expr::Node::Kind::Load) entry->second.push_back(algebra[part].source);
+  }
+  return entry->second;
+}
+
 Effects Program::effects(const Nest& nest) const {
   Effects effects;
-  for (const Expr load : nest.loads(algebra)) effects.reads.push_back(algebra[load].source);
-  for (const expr::Store& store : nest.stores) effects.writes.push_back(store.target);
+  effects.reads.reserve(16);
+  for (const expr::Reduction& reduction : nest.reductions) append(effects.reads, sources_of(reduction.body));
+  for (const expr::Store& store : nest.stores) {
+    effects.writes.push_back(store.target);
+    append(effects.reads, sources_of(store.value));
+    if (store.condition) append(effects.reads, sources_of(*store.condition));
+    for (const Expr part : algebra.walk({}, store.indices)) append(effects.reads, sources_of(part));
+  }
   sort_unique(effects.reads);
   sort_unique(effects.writes);
   return effects;

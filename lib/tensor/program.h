@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 #include <variant>
 
 #include "expr/nest.h"
@@ -96,9 +97,12 @@ struct Program {
   Nest map_to(ValueId target, Expr body);
   Effects effects(const Statement& statement) const;
   Effects effects(const Nest& nest) const;
-  int64_t arena_bytes_of(ValueId value) const {
-    return values[value].space == Space::Arena ? values[value].type.bytes() : 0;
-  }
+
+ private:
+  const std::vector<ValueId>& sources_of(Expr root) const;
+
+  // Every pass asks what each stage reads, many times over. So one thread may use a program at a time.
+  mutable std::unordered_map<Expr, std::vector<ValueId>> sources_;
 };
 
 void for_each_stage(Block& block, const std::function<void(Stage&)>& visit);
