@@ -27,6 +27,40 @@ constexpr double kSumOverhead = 6;
 constexpr double kRowOverhead = 1.5;
 constexpr double kPackingRowOverhead = 6;
 
+// What a stage loses when one of its axes is cut short.
+struct Narrowing {
+  double points = 1;
+  double lanes = 1;  // If it is the vector axis.
+  double overhead =
+      0;  // The points' worth of time that a register tile spends on loads, starting and finishing.
+
+  double slowdown(double fraction) const {
+    const auto cost = [&](double count) { return ((std::ceil(count / lanes) * lanes) + overhead) / count; };
+    const double count = std::max(1.0, std::round(points * fraction));
+    return std::max(1.0, cost(count) / cost(points)) *
+           (std::fmod(count, lanes) == 0 ? 1 : kMisalignedSlowdown);
+  }
+};
+
+Narrowing narrowing_of(const Program& program, const Machine& machine, const Stage& stage, int axis) {
+  const Nest& nest = stage.nest;
+  const auto points = [&](VariableSet axes) { return static_cast<double>(nest.points(axes)); };
+  if (axis == stage.vector_axis) {
+    const double lanes = lanes_for(program.algebra, nest, machine.vector_bytes);
+    return {points(only(axis)), lanes, kVectorOverhead * lanes};
+  }
+  const auto factors = factors_of(program.algebra, nest);
+  if (factors && nest.axes[axis].kind == Axis::Kind::Reduced)
+    return {points(nest.variables_of(Axis::Kind::Reduced)), 1, kSumOverhead};
+  if (!factors || ((factors->left_only | factors->right_only) & only(axis)) == 0) return {points(only(axis))};
+  const bool is_left = (factors->left_only & only(axis)) != 0;
+  const expr::Node& other = program.algebra[is_left ? factors->right : factors->left];
+  const bool is_in_panels =
+      other.kind == expr::Node::Kind::Load && program.values[other.source].space == Space::Weight;
+  return {points(is_left ? factors->left_only : factors->right_only), 1,
+          is_in_panels ? kRowOverhead : kPackingRowOverhead};
+}
+
 // Each value's bytes, times how likely it is to matter: only what is live near a peak sets the arena's size.
 std::unordered_map<ValueId, double> weigh_values(const Program& program, const Dataflow& flow,
                                                  int64_t target_bytes) {
@@ -89,23 +123,11 @@ struct ChainCost::Figures {
   int64_t granule = 1;  // Tile sizes must be multiples of this.
   double seconds = 0;
   double overlap = 0;  // The share of the axis that each tile computes again.
+  Narrowing narrowing;
   std::vector<Transfer> transfers;
   double reread_bytes = 0;
   double summed_bytes = 0;
   double local_price = 0;  // Of the values that become local when the chain reaches this link.
-  // Along the tiled axis: the points, how many a vector holds if it is the vector axis, and how many more
-  // points' worth of time a register tile spends on loads or on starting and finishing.
-  double points = 1;
-  double lanes = 1;
-  double overhead = 0;
-
-  // How much slower the stage is when its axis is cut to this fraction.
-  double slowdown(double fraction) const {
-    const auto cost = [&](double count) { return ((std::ceil(count / lanes) * lanes) + overhead) / count; };
-    const double count = std::max(1.0, std::round(points * fraction));
-    return std::max(1.0, cost(count) / cost(points)) *
-           (std::fmod(count, lanes) == 0 ? 1 : kMisalignedSlowdown);
-  }
 };
 
 ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow& flow,
@@ -128,63 +150,38 @@ ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow&
   }
 }
 
-std::vector<ChainCost::Figures> ChainCost::figures_of(const Chain& chain) const {
-  std::vector<Figures> all(chain.links.size());
-
-  for (int i = 0; i < all.size(); ++i) {
-    const Link& link = chain.links[i];
-    const Link::Role role = link.role;
-    const int axis = link.axis;
-    if (!link.is_inside()) continue;
-    const int position = chain.first + i;
-    const Nest& nest = block_[position].stage()->nest;
-    Figures& figures = all[i];
-    figures = {true, chain.extent / std::gcd(chain.extent, link.span), seconds_[position],
-               static_cast<double>(link.extra) / static_cast<double>(link.span)};
-    std::unordered_set<ValueId> counted;
-    for (const Access& access : finder_.accesses(position)) {
-      const auto bytes = static_cast<double>(access.bytes);
-      const bool is_after_loop =
-          role == Link::Role::Summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
-      // Loads of one value are mostly of neighbours, and fetch it once.
-      if (access.is_store || is_after_loop || !counted.insert(access.value).second) continue;
-      if (const auto writer = finder_.writer_in(chain, access.value)) {
-        figures.transfers.push_back(
-            {bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
-      } else if ((access.variables & only(axis)) == 0) {
-        figures.reread_bytes += bytes;
-      }
-    }
-    for (const ValueId value : flow_.effects[position].reads) {
-      if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position))
-        continue;
-      const auto bytes = static_cast<double>(program_.values[value].type.bytes());
-      figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
-      figures.transfers.push_back({bytes, 3 * bytes});
-    }
-    if (role == Link::Role::Summed) {
-      figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
-                                                       std::ssize(nest.reductions));
-    }
-    figures.points = static_cast<double>(nest.axes[axis].extent);
-    const auto factors = factors_of(program_.algebra, nest);
-    if (axis == block_[position].stage()->vector_axis) {
-      figures.lanes = lanes_for(program_.algebra, nest, machine_.vector_bytes);
-      figures.overhead = kVectorOverhead * figures.lanes;
-    } else if (factors && role == Link::Role::Summed) {
-      figures.points = static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Reduced)));
-      figures.overhead = kSumOverhead;
-    } else if (factors && ((factors->left_only | factors->right_only) & only(axis)) != 0) {
-      figures.points = static_cast<double>(
-          nest.points((factors->left_only & only(axis)) != 0 ? factors->left_only : factors->right_only));
-      const expr::Node& other =
-          program_.algebra[(factors->left_only & only(axis)) != 0 ? factors->right : factors->left];
-      const bool is_in_panels =
-          other.kind == expr::Node::Kind::Load && program_.values[other.source].space == Space::Weight;
-      figures.overhead = is_in_panels ? kRowOverhead : kPackingRowOverhead;
+ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const {
+  const Link& link = chain.links[position - chain.first];
+  if (!link.is_inside()) return {};
+  const Nest& nest = block_[position].stage()->nest;
+  const bool is_summed = link.role == Link::Role::Summed;
+  Figures figures = {true, chain.extent / std::gcd(chain.extent, link.span), seconds_[position],
+                     static_cast<double>(link.extra) / static_cast<double>(link.span),
+                     narrowing_of(program_, machine_, *block_[position].stage(), link.axis)};
+  std::unordered_set<ValueId> counted;
+  for (const Access& access : finder_.accesses(position)) {
+    const auto bytes = static_cast<double>(access.bytes);
+    const bool is_after_loop = is_summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
+    // Loads of one value are mostly of neighbours, and fetch it once.
+    if (access.is_store || is_after_loop || !counted.insert(access.value).second) continue;
+    if (const auto writer = finder_.writer_in(chain, access.value)) {
+      figures.transfers.push_back(
+          {bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
+    } else if ((access.variables & only(link.axis)) == 0) {
+      figures.reread_bytes += bytes;
     }
   }
-  return all;
+  for (const ValueId value : flow_.effects[position].reads) {
+    if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position))
+      continue;
+    const auto bytes = static_cast<double>(program_.values[value].type.bytes());
+    figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
+    figures.transfers.push_back({bytes, 3 * bytes});
+  }
+  if (is_summed)
+    figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
+                                                     std::ssize(nest.reductions));
+  return figures;
 }
 
 // Sizes that divide the extent where one is near, about two to an octave.
@@ -228,11 +225,10 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     const Figures& link = figures[i];
     if (!link.is_inside) continue;
     if (tiling.size % link.granule != 0) return;
-    gain +=
-        shared(link.seconds, threads) - (shared(link.seconds * (fraction + link.overlap) *
-                                                    (link.slowdown(fraction + link.overlap) + kTilingLoss),
-                                                sharers) *
-                                         busiest_share / fraction);
+    const double computed = fraction + link.overlap;
+    const double tile_seconds =
+        shared(link.seconds * computed * (link.narrowing.slowdown(computed) + kTilingLoss), sharers);
+    gain += shared(link.seconds, threads) - (tile_seconds * busiest_share / fraction);
     for (const auto [bytes, footprint] : link.transfers) {
       const double whole = machine_.seconds_per_byte(footprint / threads);
       double saved = whole - machine_.seconds_per_byte(footprint * fraction / sharers);
@@ -255,11 +251,12 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
 std::vector<Tiling> ChainCost::best_tilings(const Chain& chain) const {
   std::vector<Tiling> best(chain.links.size());
   if (chain.links.size() < 2) return best;
-  const std::vector<Figures> figures = figures_of(chain);
-  const int64_t extent = chain.extent;
-  for (const int64_t size : tile_sizes(extent)) {
-    try_tiling(figures, extent, {size, false}, best);
-    if (threads_ > 1) try_tiling(figures, extent, {size, true}, best);
+  std::vector<Figures> figures;
+  for (int link = 0; link < chain.links.size(); ++link)
+    figures.push_back(figures_of(chain, chain.first + link));
+  for (const int64_t size : tile_sizes(chain.extent)) {
+    try_tiling(figures, chain.extent, {size, false}, best);
+    if (threads_ > 1) try_tiling(figures, chain.extent, {size, true}, best);
   }
   return best;
 }

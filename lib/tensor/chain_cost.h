@@ -24,7 +24,7 @@ class ChainCost {
 
  private:
   struct Figures;
-  std::vector<Figures> figures_of(const Chain& chain) const;
+  Figures figures_of(const Chain& chain, int position) const;
 
   std::vector<int64_t> tile_sizes(int64_t extent) const;
   void try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling,

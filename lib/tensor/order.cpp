@@ -72,7 +72,10 @@ class BlockOrderer {
     int64_t freed = 0;
     for (const ValueId value : flow_.effects[position].reads)
       freed += readers_left_[value] == 1 ? own_bytes(value) : 0;
-    ready_.emplace(freed + kNegligibleBytes >= bytes_taken(position) ? -1 : due_[position], position);
+    // The update of a random counter stays last, since nothing that drew from it can be recomputed after it.
+    const bool is_urgent =
+        freed + kNegligibleBytes >= bytes_taken(position) && (freed > 0 || !successors_[position].empty());
+    ready_.emplace(is_urgent ? -1 : due_[position], position);
   }
 
   void retire(int position) {

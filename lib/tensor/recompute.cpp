@@ -18,6 +18,9 @@ constexpr size_t kMostStagesPerValue = 24;
 // from.
 constexpr int kLongestUnkeptRun = 8;
 
+// Such as a random stream's key.
+constexpr int64_t kAlwaysKeptBytes = 64;
+
 class RecomputeRound {
  public:
   RecomputeRound(Program& program, const Machine& machine, const MemoryGoal& goal)
@@ -45,7 +48,8 @@ class RecomputeRound {
   const Dataflow::Usage& usage(ValueId value) const { return flow_.usages.at(value); }
   int64_t bytes_of(ValueId value) const { return program_.values[value].type.bytes(); }
   bool is_gone_by_peak(ValueId value) const {
-    return !usage(value).escapes && usage(value).last() < peak_ && !checkpoints_.contains(value);
+    return !usage(value).escapes && usage(value).last() < peak_ && !checkpoints_.contains(value) &&
+           bytes_of(value) > kAlwaysKeptBytes;
   }
 
   void choose_checkpoints() {

@@ -71,6 +71,22 @@ TEST_CASE("training steps match the reference, with and without a budget") {
   }
 }
 
+TEST_CASE("a deep residual network with dropout fits a quarter of its arena by recomputing") {
+  TestGraph net(true);
+  Value x = net.input({512, 32});
+  for (int layer = 0; layer < 48; ++layer) {
+    // The mean over the batch keeps tiles from doing the job.
+    const Value centred = x - net.call("mean", {x}, {{"axis", 0}});
+    x = x + (net.call("dropout", {net.call("tanh", {dense(net, centred, 32)})}, {{"p", 0.2}}) * 0.1);
+  }
+  net.train(net.call("mean", {x * x}));
+  CompileOptions options = {.device = device_under_test(), .threads = 2};
+  const Plan unconstrained = net.plan(options);
+  options.budget_bytes = unconstrained.total_bytes() - (unconstrained.bytes_in(Space::Arena) * 3 / 4);
+  CHECK(net.plan(options).total_bytes() <= options.budget_bytes);
+  net.check_against_reference(options, 1e-3);
+}
+
 TEST_CASE("products of awkward shapes and orders match the reference") {
   for (const Shape& sizes :
        {Shape{67, 131, 1100}, Shape{1, 300, 70}, Shape{200, 10, 2100}, Shape{129, 65, 17}}) {

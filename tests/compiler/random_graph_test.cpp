@@ -220,7 +220,7 @@ TEST_CASE("random graphs match the reference on any target, thread count and bud
     RandomGraph random(seed);
     CompileOptions options = {.device = device_under_test(),
                               .target = targets[seed % targets.size()],
-                              .threads = 1 + (seed / 4 % 3)};
+                              .threads = std::array{1, 2, 3, 8}[seed / 4 % 4]};
     if (const char* folder = std::getenv("TOPOSC_TEST_DUMP")) options.dump_folder = folder;
     if (random.below(2) == 0) {
       const Plan plan = random.plan(options);
