@@ -21,6 +21,8 @@ Pages::Pages(int64_t bytes, int64_t margin) {
   const auto start = reinterpret_cast<intptr_t>(mapping);
   data_ = mapping_ + (round_up(start + margin, alignment) - start);
   if (wants_huge) madvise(data_, rounded, MADV_HUGEPAGE);
+  // A masked load never faults a page in, and takes a slow path each time that it finds one absent.
+  for (std::byte* edge : {data_ - margin, data_ + rounded}) madvise(edge, margin, MADV_POPULATE_READ);
 }
 
 Pages::~Pages() { munmap(mapping_, mapped_bytes_); }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <unordered_set>
 #include <utility>
 
 #include "base/lists.h"
@@ -263,7 +264,18 @@ void choose_layouts(Program& program, const Machine& machine) {
     if (value.space == Space::Input || value.space == Space::Output) value.layout = Layout();
     if (value.space == Space::Arena || value.space == Space::Weight) value.layout.reset();
   }
-  for_each_stage(program.body, [&](Stage& stage) { StageLayout(program, machine, stage).run(); });
+  // A scan reads its operands at every step, so it chooses their layouts before their producers can.
+  std::unordered_set<const Stage*> done;
+  const auto choose = [&](Stage& stage) {
+    if (done.insert(&stage).second) StageLayout(program, machine, stage).run();
+  };
+  for_each_block(program.body, [&](Block& block) {
+    for (Statement& statement : block) {
+      if (Repeat* repeat = statement.repeat(); repeat != nullptr && repeat->is_scan)
+        for_each_stage(repeat->body, choose);
+    }
+  });
+  for_each_stage(program.body, choose);
 }
 
 }  // namespace toposc::tensor

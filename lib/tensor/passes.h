@@ -46,6 +46,9 @@ void recompute(Program& program, const Machine& machine, const MemoryGoal& goal)
 // tile.
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal);
 
+// Gives each thread its own rows of a scan, where no row needs another.
+void share_scans(Program& program, const Machine& machine);
+
 // Cuts long reductions in two stages, for parallelism and for accuracy.
 void split_reductions(Program& program, const Machine& machine);
 

@@ -141,6 +141,21 @@ TEST_CASE("a sample that `where` leaves out cannot spoil the gradient of a produ
   }
 }
 
+TEST_CASE("threads take whole rows of a recurrence through all of its steps") {
+  for (const int64_t batch : {6, 7}) {
+    TestGraph net(true);
+    const Value states =
+        net.call("lstm", {net.input({9, batch, 20}), net.parameter({128, 20}), net.parameter({128, 32})});
+    net.train(net.call("mean", {states * states}));
+    const Plan plan = net.plan();
+    const auto holds_scan = [](const Loop& outer, const Loop& inner) {
+      return outer.workers == 2 && inner.first == outer.first && inner.count == 9;
+    };
+    CHECK(std::ranges::adjacent_find(plan.loops, holds_scan) != plan.loops.end());
+    net.check_against_reference({.threads = 2});
+  }
+}
+
 TEST_CASE("a layer with its bias, activation and residual is one launch") {
   TestGraph net;
   const Value x = net.input({8, 64});

@@ -18,7 +18,7 @@ vulkan_test(vulkan 8)
 vulkan_test(vulkan-subgroup-4 4 test-vulkan --test-case=*reductions*)
 vulkan_test(vulkan-subgroup-16 16 test-vulkan --test-case=*reductions*)
 vulkan_test(vulkan-ops 4 test-ops
-  "--test-case-exclude=*finite differences*,*forward mode*,the reference*,a changed call*,a very deep graph*")
+  "--test-case-exclude=*finite differences*,*forward mode*,the reference*,a very deep graph*")
 vulkan_test(vulkan-random-graphs 16 test-compiler "--test-case=random graphs*")
 
 add_test(NAME vulkan-no-driver COMMAND toposc run ${PROJECT_SOURCE_DIR}/graphs/moons.json --device vulkan)
