@@ -15,6 +15,12 @@ Rewriter& Rewriter::bind(std::span<const Index> replacements) {
   return *this;
 }
 
+Rewriter& Rewriter::replace(Expr from, Expr to) {
+  exprs_[from] = to;
+  replaces_ = true;
+  return *this;
+}
+
 Rewriter& Rewriter::on_leaf(LeafRule rule) {
   leaf_rule_ = std::move(rule);
   return *this;
@@ -57,7 +63,7 @@ Index Rewriter::rewrite(const Atom& atom) {
 }
 
 Expr Rewriter::operator()(Expr expr) {
-  if (&from_ == &to_ && !leaf_rule_ && (from_[expr].variables & bound_) == 0) return expr;
+  if (&from_ == &to_ && !leaf_rule_ && !replaces_ && (from_[expr].variables & bound_) == 0) return expr;
   if (const auto known = exprs_.find(expr); known != exprs_.end()) return known->second;
   const Expr rewritten = rewrite(from_[expr]);
   return exprs_[expr] = rewritten;

@@ -19,6 +19,7 @@ class Rewriter {
 
   Rewriter& bind(int variable, Index replacement);
   Rewriter& bind(std::span<const Index> replacements);  // Of variables 0, 1, ...
+  Rewriter& replace(Expr from, Expr to);
   Rewriter& on_leaf(LeafRule rule);
 
   Index operator()(Index index);
@@ -33,6 +34,7 @@ class Rewriter {
   Algebra& to_;
   std::vector<std::optional<Index>> bindings_;
   VariableSet bound_ = 0;
+  bool replaces_ = false;
   LeafRule leaf_rule_;
   std::unordered_map<Index, Index> indices_;
   std::unordered_map<Expr, Expr> exprs_;

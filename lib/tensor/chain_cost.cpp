@@ -21,6 +21,8 @@ constexpr double kTilingLoss = 0.02;
 constexpr double kInnerTilingShare = 0.8;
 // Tiles that do not start on a vector cannot use weights in panels.
 constexpr double kMisalignedSlowdown = 1.15;
+// For a cache line that two threads write.
+constexpr double kSharedLineSeconds = 5e-8;
 // What narrowing a contraction costs it, as more vectors, terms or rows.
 constexpr double kVectorOverhead = 0.4;
 constexpr double kSumOverhead = 6;
@@ -127,6 +129,7 @@ struct ChainCost::Figures {
   std::vector<Transfer> transfers;
   double reread_bytes = 0;
   double summed_bytes = 0;
+  double shared_rows = 0;  // Of results that outlive the loop, if tiles cut across their rows.
   double local_price = 0;  // Of the values that become local when the chain reaches this link.
 };
 
@@ -177,6 +180,13 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
     const auto bytes = static_cast<double>(program_.values[value].type.bytes());
     figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
     figures.transfers.push_back({bytes, 3 * bytes});
+  }
+  for (const ValueId value : flow_.effects[position].writes) {
+    if (is_summed || figures.narrowing.lanes == 1 ||
+        finder_.sweep_if_local(chain, value, chain.first + static_cast<int>(chain.links.size()) - 1))
+      continue;
+    figures.shared_rows +=
+        static_cast<double>(program_.values[value].type.count()) / figures.narrowing.points;
   }
   if (is_summed)
     figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
@@ -236,6 +246,9 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
         saved = migration + std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
       gain += bytes / threads * saved;
     }
+    if (tiling.is_parallel &&
+        std::fmod(std::round(link.narrowing.points * fraction), link.narrowing.lanes) != 0)
+      gain -= link.shared_rows * kSharedLineSeconds;
     overlap = std::max(overlap, link.overlap);
     gain += link.local_price * (1 - (workers * (fraction + overlap)));
     gain -= link.summed_bytes * (workers - 0.5) * goal_.byte_price;

@@ -2,8 +2,9 @@
 // again, and copies their stages to just before their next readers. Random numbers are a pure function of
 // a counter, so a copy draws the same ones.
 #include <algorithm>
-#include <set>
+#include <map>
 #include <unordered_set>
+#include <utility>
 
 #include "base/lists.h"
 #include "tensor/chain_cost.h"
@@ -66,12 +67,29 @@ class RecomputeRound {
     }
   }
 
-  // The part of its stage that makes the value, if it is made by one stage alone.
+  // The part of its stage that makes the value, if it is made by one stage alone. Where the stage also keeps
+  // a step on the way, as a product does before its activation, the recipe starts from that.
   std::optional<Nest> recipe_for(ValueId value) const {
     const Stage* stage = block_[usage(value).first()].stage();
     if (usage(value).escapes || usage(value).writers.size() != 1 || stage == nullptr) return std::nullopt;
+    Algebra& algebra = program_.algebra;
     Nest nest = stage->nest;
     std::erase_if(nest.stores, [&](const expr::Store& store) { return store.target != value; });
+    if (stage->nest.stores.size() != flow_.effects[usage(value).first()].writes.size()) return nest;
+    Expr& body = nest.stores[0].value;
+    Rewriter from_siblings(algebra);
+    for (const expr::Store& store : stage->nest.stores) {
+      const bool is_kept = !usage(store.target).escapes && usage(store.target).writers.size() == 1 &&
+                           usage(store.target).last() > peak_;
+      if (is_kept && store.value != body)
+        from_siblings.replace(store.value, program_.load(store.target, store.indices));
+    }
+    body = from_siblings(body);
+    const auto is_sum = [&](Expr part) { return algebra[part].kind == expr::Node::Kind::Reduced; };
+    if (std::ranges::any_of(nest.walk_stores(algebra), is_sum)) return nest;
+    nest.reductions.clear();
+    nest.softmax_depth = 0;
+    for (Axis& axis : nest.axes) axis = axis.kind == Axis::Kind::Reduced ? Axis() : axis;
     return nest;
   }
 
@@ -92,7 +110,9 @@ class RecomputeRound {
           static_cast<double>(bytes_of(value));
       for (const ValueId source : program_.effects(*recipe).reads) {
         const auto is_too_early = [&](int writer) {
-          return writer >= usage(needed[i]).first() && writer < *next;
+          const bool is_sibling = writer == usage(needed[i]).first() && !usage(source).escapes &&
+                                  usage(source).writers.size() == 1;
+          return writer >= usage(needed[i]).first() && writer < *next && !is_sibling;
         };
         if (std::ranges::any_of(usage(source).writers, is_too_early)) return std::nullopt;
         std::vector<ValueId>& list = is_gone_by_peak(source) ? needed : candidate.sources;
@@ -161,36 +181,44 @@ class RecomputeRound {
 
   // Appends the stages that make again whatever the statement at `position` lacks.
   void restore_for(int position, Block& result) {
-    std::set<std::pair<int, ValueId>> needed;
+    // By stage, and within one by expression, which puts a value after the siblings that it is made from.
+    std::map<std::tuple<int, Expr, ValueId>, Nest> recipes;
     std::vector<ValueId> pending = flow_.effects[position].reads;
     while (!pending.empty()) {
       const ValueId value = pending.back();
       pending.pop_back();
       if (copies_.contains(value) || !(dropped_.contains(value) || is_gone_by_peak(value))) continue;
-      if (!needed.emplace(usage(value).first(), value).second) continue;
-      append(pending, program_.effects(recipe_for(value).value_or(Nest())).reads);
-      // What a sum makes along with it comes free.
+      copies_[value] = program_.add_temporary(program_.values[value].type, value);
       const int writer = usage(value).first();
-      if (block_[writer].stage()->nest.reductions.empty()) continue;
+      const Expr body =
+          std::ranges::find(block_[writer].stage()->nest.stores, value, &expr::Store::target)->value;
+      const Nest& recipe = recipes[{writer, body, value}] = recipe_for(value).value_or(Nest());
+      append(pending, program_.effects(recipe).reads);
+      // What a sum makes along with it comes free.
+      if (recipe.reductions.empty()) continue;
       std::ranges::copy_if(flow_.effects[writer].writes, std::back_inserter(pending),
                            [&](ValueId sibling) { return dropped_.contains(sibling); });
     }
-    for (const auto& [writer, value] : needed) {
-      if (copies_.contains(value)) continue;
-      Stage stage = *block_[writer].stage();
-      stage.recomputed = true;
-      std::erase_if(stage.nest.stores, [&](const expr::Store& store) {
-        return !needed.contains({usage(store.target).first(), store.target});
-      });
-      read_copies(stage.nest);
-      for (expr::Store& store : stage.nest.stores) {
-        const ValueId original = store.target;
-        if (!copies_.contains(original))
-          copies_[original] = program_.add_temporary(program_.values[original].type, original);
-        store.target = copies_[original];
-      }
-      result.push_back({std::move(stage)});
+    int last_writer = -1;
+    for (auto& [key, recipe] : recipes) {
+      read_copies(recipe);
+      for (expr::Store& store : recipe.stores) store.target = copies_.at(store.target);
+      const int writer = std::get<0>(key);
+      if (std::exchange(last_writer, writer) == writer && join(result.back().stage()->nest, recipe)) continue;
+      result.push_back(
+          {Stage{.nest = std::move(recipe), .nodes = block_[writer].stage()->nodes, .recomputed = true}});
     }
+  }
+
+  // Adds a later recipe from the same stage to an earlier one, unless only the later needs the stage's sums.
+  bool join(Nest& earlier, Nest later) {
+    if (earlier.reductions.empty() && !later.reductions.empty()) return false;
+    Rewriter forward(program_.algebra);
+    for (const expr::Store& store : earlier.stores)
+      forward.replace(program_.load(store.target, store.indices), store.value);
+    later.rewrite(forward);
+    append(earlier.stores, later.stores);
+    return true;
   }
 
   void rewrite() {

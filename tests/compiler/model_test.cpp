@@ -87,6 +87,19 @@ TEST_CASE("a deep residual network with dropout fits a quarter of its arena by r
   net.check_against_reference(options, 1e-3);
 }
 
+TEST_CASE("an activation is recomputed from the sum that was kept beside it, and not by a second product") {
+  TestGraph net(true);
+  Value x = net.input({256, 256});
+  for (int layer = 0; layer < 6; ++layer)
+    x = net.call("gelu", {dense(net, x - net.call("mean", {x}, {{"axis", 0}}), 256)});
+  net.train(net.call("mean", {x * x}));
+  std::vector<Launch> recomputed = net.plan().launches;
+  std::erase_if(recomputed, [](const Launch& launch) { return !launch.recomputed; });
+  REQUIRE(!recomputed.empty());
+  CHECK(std::ranges::max(recomputed, {}, &Launch::flops).flops < 256 * 256 * 256);
+  net.check_against_reference({.threads = 2}, 1e-3);
+}
+
 TEST_CASE("products of awkward shapes and orders match the reference") {
   for (const Shape& sizes :
        {Shape{67, 131, 1100}, Shape{1, 300, 70}, Shape{200, 10, 2100}, Shape{129, 65, 17}}) {
