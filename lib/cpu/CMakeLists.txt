@@ -12,5 +12,5 @@ target_include_directories(toposc-llvm PRIVATE $<TARGET_PROPERTY:toposc_cpu,INTE
 # Only the parts in use, linked statically: the shared library takes as long to load as ten kernels to compile.
 llvm_map_components_to_libnames(llvm_parts orcjit x86codegen aarch64codegen)
 target_link_libraries(toposc-llvm PRIVATE toposc_loop ${llvm_parts})
-target_link_options(toposc-llvm PRIVATE LINKER:--gc-sections,--as-needed,--exclude-libs,ALL,--no-undefined)
+target_link_options(toposc-llvm PRIVATE LINKER:--gc-sections,--as-needed,--exclude-libs,ALL)
 add_dependencies(toposc_cpu toposc-llvm)
