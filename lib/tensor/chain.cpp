@@ -123,8 +123,7 @@ std::optional<int> ChainFinder::writer_in(const Chain& chain, ValueId value) con
 
 std::optional<Sweep> ChainFinder::sweep_if_local(const Chain& chain, ValueId value, int last) const {
   const Dataflow::Usage& usage = flow_.usages.at(value);
-  if (usage.escapes || usage.writers.size() != 1 || usage.first() < chain.first || usage.last() > last)
-    return std::nullopt;
+  if (!usage.is_made_once() || usage.first() < chain.first || usage.last() > last) return std::nullopt;
   const Link& writer = chain.links[usage.first() - chain.first];
   const auto is_inside = [&](int reader) { return chain.links[reader - chain.first].is_inside(); };
   if (writer.role != Link::Role::Tiled || !std::ranges::all_of(usage.readers, is_inside)) return std::nullopt;
@@ -257,8 +256,7 @@ std::optional<Link> ChainFinder::window_for(const Chain& chain) const {
   if (stage == nullptr || stage->nest.stores.size() != 1) return std::nullopt;
   const expr::Store& store = stage->nest.stores[0];
   const Dataflow::Usage& usage = flow_.usages.at(store.target);
-  if (usage.escapes || usage.writers.size() != 1 || usage.last() >= chain.first + chain.links.size())
-    return std::nullopt;
+  if (!usage.is_made_once() || usage.last() >= chain.first + chain.links.size()) return std::nullopt;
   if (usage.readers.empty()) return std::nullopt;
   Link window;
   int value_axis = 0;

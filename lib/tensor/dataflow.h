@@ -13,6 +13,8 @@ struct Dataflow {
     std::vector<int> writers;
     bool escapes = false;  // It is not in the arena, or something outside the block uses it.
 
+    // One statement of the block makes all of it, and only the block uses it.
+    bool is_made_once() const { return !escapes && writers.size() == 1; }
     int first() const;
     int last() const;
   };

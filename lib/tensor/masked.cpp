@@ -113,7 +113,8 @@ class BlockTrimmer {
       const expr::Node& value = in_tail(nest, tail, store.value);
       const auto index = std::ranges::find_if(
           store.indices, [&](Index candidate) { return axis_at(nest, candidate) == tail.axis; });
-      if (value.kind != expr::Node::Kind::Literal || index == store.indices.end() || !is_local(store.target))
+      if (value.kind != expr::Node::Kind::Literal || index == store.indices.end() ||
+          !flow_.usages.at(store.target).is_made_once())
         continue;
       constants_[store.target] = {{static_cast<int>(index - store.indices.begin()), tail.start},
                                   value.literal()};
@@ -128,12 +129,8 @@ class BlockTrimmer {
     });
   }
 
-  bool is_local(ValueId value) const {
-    return !flow_.usages.at(value).escapes && flow_.usages.at(value).writers.size() == 1;
-  }
-
   std::optional<Tail> unread_tail(ValueId value) {
-    if (!is_local(value)) return std::nullopt;
+    if (!flow_.usages.at(value).is_made_once()) return std::nullopt;
     std::optional<Tail> common;
     for (const int reader : flow_.usages.at(value).readers) {
       if (block_[reader].stage() == nullptr) return std::nullopt;

@@ -71,7 +71,7 @@ class RecomputeRound {
   // a step on the way, as a product does before its activation, the recipe starts from that.
   std::optional<Nest> recipe_for(ValueId value) const {
     const Stage* stage = block_[usage(value).first()].stage();
-    if (usage(value).escapes || usage(value).writers.size() != 1 || stage == nullptr) return std::nullopt;
+    if (!usage(value).is_made_once() || stage == nullptr) return std::nullopt;
     Algebra& algebra = program_.algebra;
     Nest nest = stage->nest;
     std::erase_if(nest.stores, [&](const expr::Store& store) { return store.target != value; });
@@ -79,8 +79,7 @@ class RecomputeRound {
     Expr& body = nest.stores[0].value;
     Rewriter from_siblings(algebra);
     for (const expr::Store& store : stage->nest.stores) {
-      const bool is_kept = !usage(store.target).escapes && usage(store.target).writers.size() == 1 &&
-                           usage(store.target).last() > peak_;
+      const bool is_kept = usage(store.target).is_made_once() && usage(store.target).last() > peak_;
       if (is_kept && store.value != body)
         from_siblings.replace(store.value, program_.load(store.target, store.indices));
     }
@@ -110,8 +109,7 @@ class RecomputeRound {
           static_cast<double>(bytes_of(value));
       for (const ValueId source : program_.effects(*recipe).reads) {
         const auto is_too_early = [&](int writer) {
-          const bool is_sibling = writer == usage(needed[i]).first() && !usage(source).escapes &&
-                                  usage(source).writers.size() == 1;
+          const bool is_sibling = writer == usage(needed[i]).first() && usage(source).is_made_once();
           return writer >= usage(needed[i]).first() && writer < *next && !is_sibling;
         };
         if (std::ranges::any_of(usage(source).writers, is_too_early)) return std::nullopt;

@@ -276,7 +276,7 @@ class SoftmaxFuser {
     const Nest& nest = nest_at(position);
     const expr::Store& store = nest.stores[0];
     const Dataflow::Usage& usage = flow_.usages.at(store.target);
-    return nest.stores.size() == 1 && !usage.escapes && usage.writers.size() == 1 && nest.points() > 0 &&
+    return nest.stores.size() == 1 && usage.is_made_once() && nest.points() > 0 &&
            is_one_to_one(program_.algebra, nest, store.indices, program_.values[store.target].type.shape);
   }
 
