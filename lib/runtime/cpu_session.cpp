@@ -43,7 +43,7 @@ class CpuSession : public Session {
         memory_(lines_for(plan.space_bytes), kReadMarginBytes),
         code_(lines_for(sizes_of(code))),
         counters_(plan.threads),
-        team_(widest_step()) {
+        team_(widest_step(), [this](Team::Member& member) { follow(steps_, member); }) {
     std::byte* next = memory_.data();
     for (int space = 0; space < kSpaceCount; ++space)
       spaces_[space] = std::exchange(next, next + round_up(plan.space_bytes[space], kLine));
@@ -83,7 +83,7 @@ class CpuSession : public Session {
   void step() override {
     if (poison_arena_)
       std::memset(spaces_[static_cast<size_t>(Space::Arena)], 0xFF, plan_.bytes_in(Space::Arena));
-    run(steps_, 0);
+    team_.run();
     for (const Fault& fault : plan_.faults) {
       if (std::exchange(*address(fault.buffer), std::byte{0}) != std::byte{0}) throw error_for(plan_, fault);
     }
@@ -108,6 +108,7 @@ class CpuSession : public Session {
     KernelFunction kernel = nullptr;
     int64_t tasks = 1;
     int width = 1;
+    bool is_shared = false;  // It, or a step within it, is wider than one thread.
     int launch = 0;
     size_t argument_count = 0;
     std::vector<void*> arguments;  // By thread, then argument.
@@ -138,6 +139,7 @@ class CpuSession : public Session {
         step.body = steps_between(position, step.loop.last, depth + 1, next_loop);
         step.tasks = ceil_div(step.loop.count, std::max<int64_t>(step.loop.chunk, 1));
         step.width = step.loop.workers;
+        step.is_shared = step.width > 1 || std::ranges::any_of(step.body, &Step::is_shared);
         position = step.loop.last;
         continue;
       }
@@ -145,6 +147,7 @@ class CpuSession : public Session {
       step.kernel = kernels_[launch.kernel];
       step.tasks = launch.tasks;
       step.width = static_cast<int>(std::min<int64_t>(launch.tasks, plan_.threads));
+      step.is_shared = step.width > 1;
       step.argument_count = launch.arguments.size();
       for (int thread = 0; thread < plan_.threads; ++thread) {
         for (const Launch::Argument& argument : launch.arguments)
@@ -156,43 +159,45 @@ class CpuSession : public Session {
 
   static void run_task(const void* context, int thread, int64_t task) {
     const Step& step = *static_cast<const Step*>(context);
-    step.kernel(&step.arguments[thread * step.argument_count], task,
-                step.session->counters_[0].at_depth.data());
-  }
-
-  static void run_iterations(const void* context, int thread, int64_t task) {
-    const Step& step = *static_cast<const Step*>(context);
     CpuSession& session = *step.session;
     auto& counters = session.counters_[thread].at_depth;
-    if (thread != 0 && step.width > 1)
-      std::copy_n(session.counters_[0].at_depth.begin(), step.depth, counters.begin());
+    if (step.kernel != nullptr)
+      return step.kernel(&step.arguments[thread * step.argument_count], task, counters.data());
     const int64_t chunk = std::max<int64_t>(step.loop.chunk, 1);
     for (int64_t iteration = task * chunk; iteration < std::min((task + 1) * chunk, step.loop.count);
          ++iteration) {
       counters[step.depth] = iteration;
-      session.run(step.body, thread);
+      for (const Step& inner : step.body) session.run_alone(inner, thread);
     }
   }
 
-  void launch(const Step& step, int thread) {
-    if (step.width > 1) return team_.run(run_task, &step, step.tasks, step.width);
-    for (int64_t task = 0; task < step.tasks; ++task)
-      step.kernel(&step.arguments[thread * step.argument_count], task, counters_[thread].at_depth.data());
+  void timed(const Step& step, int thread, const auto& work) {
+    if (seconds_.empty() || step.kernel == nullptr) return work();
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    seconds_[thread][step.launch] +=
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
 
-  void run(const std::vector<Step>& steps, int thread) {
+  void run_alone(const Step& step, int thread) {
+    timed(step, thread, [&] {
+      for (int64_t task = 0; task < step.tasks; ++task) run_task(&step, thread, task);
+    });
+  }
+
+  // The team's script.
+  void follow(const std::vector<Step>& steps, Team::Member& member) {
     for (const Step& step : steps) {
-      if (step.kernel != nullptr && seconds_.empty()) {
-        launch(step, thread);
-      } else if (step.kernel != nullptr) {
-        const auto start = std::chrono::steady_clock::now();
-        launch(step, thread);
-        seconds_[thread][step.launch] +=
-            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+      const auto share = [&] { member.share(run_task, &step, step.tasks, step.width); };
+      if (!step.is_shared) {
+        if (member.works_alone()) run_alone(step, 0);
       } else if (step.width > 1) {
-        team_.run(run_iterations, &step, step.tasks, step.width);
+        member.thread() == 0 ? timed(step, 0, share) : share();
       } else {
-        for (int64_t task = 0; task < step.tasks; ++task) run_iterations(&step, thread, task);
+        for (int64_t iteration = 0; iteration < step.loop.count; ++iteration) {
+          counters_[member.thread()].at_depth[step.depth] = iteration;
+          follow(step.body, member);
+        }
       }
     }
   }

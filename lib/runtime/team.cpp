@@ -6,16 +6,21 @@
 #include <chrono>
 #include <fstream>
 #include <future>
+#include <limits>
+#include <utility>
 
 #include "base/shape.h"
 
 namespace toposc {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Long enough to bridge the gaps within and between steps, and short enough not to hog an idle core.
 constexpr std::chrono::microseconds kSpinTime{1000};
 constexpr int kSpinsPerYield = 2000;
-constexpr int kSpinsBeforeTakingOver = 100;
+// Looking at another thread's share takes the cache line from it, which costs it as much as a short task.
+constexpr int kSpinsBeforeHelping = 40;
 
 void relax() {
 #if defined(__x86_64__)
@@ -25,7 +30,24 @@ void relax() {
 #endif
 }
 
-bool is_empty(uint64_t range) { return static_cast<uint32_t>(range) == range >> 32; }
+class Patience {
+ public:
+  int64_t spins() const { return spins_; }
+
+  // Gives the time waited so far, as of the last look at the clock.
+  Clock::duration spin() {
+    relax();
+    if (++spins_ % kSpinsPerYield != 0 && waited_ < kSpinTime) return waited_;
+    if (spins_ == kSpinsPerYield) start_ = Clock::now();
+    std::this_thread::yield();
+    return waited_ = Clock::now() - start_;
+  }
+
+ private:
+  int64_t spins_ = 0;
+  Clock::time_point start_;
+  Clock::duration waited_{};
+};
 
 }  // namespace
 
@@ -52,93 +74,90 @@ void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work)
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-Team::Team(int threads) : shares_(threads) {
+Team::Team(int threads, std::function<void(Member&)> script)
+    : script_(std::move(script)), progress_(threads) {
   for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
 }
 
 Team::~Team() {
   is_closing_ = true;
-  for (Share& share : shares_) {
-    share.is_asleep = 0;
-    share.is_asleep.notify_one();
-  }
+  first_ticket_ = std::numeric_limits<int64_t>::min();
+  first_ticket_.notify_all();
   for (std::thread& thread : threads_) thread.join();
 }
 
-bool Team::claim(Share& share, bool from_back, int64_t& task) {
-  uint64_t range = share.range.load(std::memory_order_relaxed);
-  while (!is_empty(range)) {
-    if (!share.range.compare_exchange_weak(range, from_back ? range - (uint64_t{1} << 32) : range + 1,
-                                           std::memory_order_acquire))
-      continue;
-    task = from_back ? static_cast<int64_t>(range >> 32) - 1 : static_cast<uint32_t>(range);
-    return true;
+void Team::run() {
+  if (!threads_.empty()) {
+    first_ticket_ = next_ticket_;
+    first_ticket_.notify_all();
   }
-  return false;
-}
-
-// The job cannot end, nor its description change, while this thread has tasks that it has not reported.
-int64_t Team::work_through(int thread, int64_t first_task) {
-  const Share& own = shares_[thread];
-  own.work(own.context, thread, first_task);
-  int64_t done = 1;
-  for (int offset = 0; offset < own.shares_to_visit; ++offset) {
-    for (int64_t task = 0; claim(shares_[(thread + offset) % own.width], offset != 0, task); ++done)
-      own.work(own.context, thread, task);
-  }
-  return done;
-}
-
-void Team::run(Work work, const void* context, int64_t tasks, int width) {
-  for (int thread = 0; thread < width; ++thread) {
-    Share& share = shares_[thread];
-    share.work = work;
-    share.context = context;
-    share.width = width;
-    // Looking at another share costs as much as a short task, and with one each there is seldom any to take.
-    share.shares_to_visit = tasks == width ? 0 : width;
-    // Task 0 is not offered, so that the caller always has a first task.
-    const uint64_t first = std::max<int64_t>(tasks * thread / width, 1);
-    share.range = first | static_cast<uint64_t>(tasks * (thread + 1) / width) << 32;
-    if (share.is_asleep != 0) {
-      share.is_asleep = 0;
-      share.is_asleep.notify_one();
-    }
-  }
-  expected_ += tasks - work_through(0, 0);
-  for (int spins = 1; finished_.load(std::memory_order_acquire) != expected_; ++spins) {
-    spins % kSpinsPerYield == 0 ? std::this_thread::yield() : relax();
-    for (int thread = 1; spins == kSpinsBeforeTakingOver && thread < width; ++thread) {
-      for (int64_t task = 0; claim(shares_[thread], true, task); --expected_) work(context, 0, task);
-    }
-  }
-}
-
-void Team::wait_for_work(Share& share) {
-  const auto has_work = [&] { return !is_empty(share.range) || is_closing_; };
-  std::chrono::steady_clock::time_point deadline;
-  for (int spins = 1; !has_work(); ++spins) {
-    relax();
-    if (spins % kSpinsPerYield != 0) continue;
-    const auto now = std::chrono::steady_clock::now();
-    if (spins == kSpinsPerYield) deadline = now + kSpinTime;
-    if (now < deadline) {
-      std::this_thread::yield();
-      continue;
-    }
-    share.is_asleep = 1;
-    if (!has_work()) share.is_asleep.wait(1);
-    share.is_asleep = 0;
-    spins = 0;
-  }
+  Member member(*this, 0, next_ticket_);
+  script_(member);
+  next_ticket_ = member.ticket_;
 }
 
 void Team::serve(int thread) {
-  while (!is_closing_) {
-    wait_for_work(shares_[thread]);
-    if (int64_t task = 0; claim(shares_[thread], false, task))
-      finished_.fetch_add(work_through(thread, task), std::memory_order_release);
+  for (int64_t seen = -1;;) {
+    for (Patience patience; first_ticket_.load(std::memory_order_relaxed) == seen;) {
+      if (patience.spin() >= kSpinTime) first_ticket_.wait(seen);
+    }
+    seen = first_ticket_;
+    if (is_closing_) return;
+    Member member(*this, thread, seen);
+    script_(member);
   }
+}
+
+// No task of a job starts before the last job is done, so this passes a ticket only when all below it are.
+int64_t Team::finished() const {
+  int64_t total = 0;
+  for (const Progress& progress : progress_) total += progress.finished.load(std::memory_order_acquire);
+  return total;
+}
+
+void Team::Member::wait(const std::function<void()>& help) {
+  for (Patience patience; team_.finished() < ticket_ && !team_.is_closing_.load(std::memory_order_relaxed);) {
+    if (patience.spins() == kSpinsBeforeHelping && help) help();
+    // Nobody wakes a thread from these naps, but the others do its share if it is late.
+    if (const auto waited = patience.spin(); thread_ != 0 && waited >= kSpinTime)
+      std::this_thread::sleep_for(waited / 32);
+  }
+}
+
+void Team::Member::share(Work work, const void* context, int64_t tasks, int width) {
+  std::atomic<int64_t>& finished = team_.progress_[thread_].finished;
+  const auto report = [&](int64_t count) {
+    finished.store(finished.load(std::memory_order_relaxed) + count, std::memory_order_release);
+  };
+  if (std::exchange(follows_lone_job_, false)) {
+    ++ticket_;
+    is_ahead_ = thread_ != 0;
+    if (thread_ == 0) report(1);
+  }
+  if (is_ahead_ && thread_ < width) wait({});
+  const int64_t first = std::exchange(ticket_, ticket_ + tasks);
+  is_ahead_ = thread_ >= width;
+  if (is_ahead_ || team_.is_closing_.load(std::memory_order_relaxed)) return;
+
+  const auto work_through = [&](int owner) {
+    std::atomic<int64_t>& claimed = team_.progress_[owner].claimed;
+    const int64_t begin = first + (tasks * owner / width);
+    const int64_t end = first + (tasks * (owner + 1) / width);
+    int64_t done = 0;
+    for (int64_t seen = claimed.load(std::memory_order_relaxed); std::max(seen, begin) < end;) {
+      const int64_t ticket = std::max(seen, begin);
+      if (!claimed.compare_exchange_weak(seen, ticket + 1, std::memory_order_relaxed)) continue;
+      work(context, thread_, ticket - first);
+      seen = ticket + 1;
+      ++done;
+    }
+    if (done > 0) report(done);
+  };
+  work_through(thread_);
+  const auto help = [&] {
+    for (int other = 1; other < width; ++other) work_through((thread_ + other) % width);
+  };
+  wait(std::cref(help));
 }
 
 }  // namespace toposc

@@ -15,40 +15,66 @@ int available_threads();
 // cost.
 void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work);
 
-// Threads that live as long as a session. Each starts on its own share of a job's tasks, so that it finds
-// the same data in its cache every step, and then takes from the others' shares. A thread that the system
-// has not scheduled therefore holds nobody up, unless it is in the middle of a task.
+// Threads that live as long as a session. All of them follow one script of jobs, so nobody hands out work,
+// and passing from one job to the next takes a single exchange of cache lines.
+//
+// Each thread starts on its own share of a job's tasks, so that it finds the same data in its cache every
+// step, and then takes from the others' shares. A thread that the system has not scheduled therefore holds
+// nobody up, unless it is in the middle of a task. It catches up later, through jobs that are already done.
 class Team {
  public:
   using Work = void (*)(const void* context, int thread, int64_t task);
 
-  explicit Team(int threads);
+  // One thread's place in the script.
+  class Member {
+   public:
+    int thread() const { return thread_; }
+    // A job, for threads 0 to width - 1. All earlier jobs are done before it starts, and on thread 0 this
+    // returns when it is done.
+    void share(Work work, const void* context, int64_t tasks, int width);
+    // A job for thread 0 alone, which is told so and does it before it goes on.
+    bool works_alone() {
+      follows_lone_job_ = true;
+      return thread_ == 0;
+    }
+
+   private:
+    friend Team;
+    Member(Team& team, int thread, int64_t ticket) : team_(team), thread_(thread), ticket_(ticket) {}
+    void wait(const std::function<void()>& help);
+
+    Team& team_;
+    int thread_;
+    int64_t ticket_;  // Tasks are numbered through all jobs and runs. This is the next job's first.
+    bool follows_lone_job_ = false;
+    bool is_ahead_ = false;  // Of a job that it had no part in.
+  };
+
+  // Every thread must be given the same jobs. Outside of its tasks, a thread other than 0 may still be in the
+  // script after `run` has returned, so there it must read only what never changes.
+  Team(int threads, std::function<void(Member&)> script);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
 
-  // Returns when all tasks are done. Threads 0 to width - 1 take part, and the caller is thread 0.
-  void run(Work work, const void* context, int64_t tasks, int width);
+  // Goes through the script once, as thread 0.
+  void run();
 
  private:
-  struct alignas(128) Share {
-    std::atomic<uint64_t> range = 0;  // The next task in the low half, and the end in the high half.
-    Work work = nullptr;
-    const void* context = nullptr;
-    int width = 0;
-    int shares_to_visit = 0;
-    std::atomic<uint32_t> is_asleep = 0;
+  // The two are apart since the others watch `finished`, and seldom look at `claimed`.
+  struct Progress {
+    alignas(128) std::atomic<int64_t> claimed = 0;   // In its share, every ticket below this is taken.
+    alignas(128) std::atomic<int64_t> finished = 0;  // How many tasks it has done, of any share.
   };
 
-  static bool claim(Share& share, bool from_back, int64_t& task);
-  int64_t work_through(int thread, int64_t first_task);
-  void wait_for_work(Share& share);
+  int64_t finished() const;
   void serve(int thread);
 
-  std::vector<Share> shares_;
-  alignas(128) std::atomic<int64_t> finished_ = 0;  // Tasks of all jobs so far, but for thread 0's.
-  alignas(128) int64_t expected_ = 0;
-  alignas(128) std::atomic<bool> is_closing_ = false;
+  std::function<void(Member&)> script_;
+  std::vector<Progress> progress_;
+  std::atomic<bool> is_closing_ = false;
+  alignas(128) std::atomic<int64_t> first_ticket_ = -1;  // Of the latest run.
+  alignas(128) int64_t next_ticket_ = 0;
   std::vector<std::thread> threads_;
 };
 

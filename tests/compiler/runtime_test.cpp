@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "base/cpu_target.h"
 #include "compiler/harness.h"
@@ -19,23 +20,42 @@ void add_two_layers(TestGraph& net) {
   net.output(x);
 }
 
-TEST_CASE("a team runs each task once, on no more threads than it was given") {
-  struct Tally {
+TEST_CASE("a team runs each task once, after all earlier jobs, on no more threads than it was given") {
+  struct Job {
+    int width;
+    const Job* previous;
     mutable std::vector<int> runs;
-    mutable std::vector<int> threads;
+    mutable std::vector<int> faults = runs;
   };
-  Team team(4);
-  for (int job = 0; job < 2000; ++job) {
-    const int width = 2 + (job % 3);
-    const int tasks = width + (job % 29);
-    const Tally tally = {std::vector<int>(tasks), std::vector<int>(tasks)};
-    const auto work = [](const void* context, int thread, int64_t task) {
-      ++static_cast<const Tally*>(context)->runs[task];
-      static_cast<const Tally*>(context)->threads[task] = thread;
-    };
-    team.run(work, &tally, tasks, width);
-    REQUIRE(std::ranges::count(tally.runs, 1) == tasks);
-    REQUIRE(std::ranges::max(tally.threads) < width);
+  const auto work = [](const void* context, int thread, int64_t task) {
+    const Job& job = *static_cast<const Job*>(context);
+    const int runs = ++job.runs[task];
+    const auto is_done = [&](int earlier_runs) { return earlier_runs == runs; };
+    if (thread >= job.width || (job.previous != nullptr && !std::ranges::all_of(job.previous->runs, is_done)))
+      ++job.faults[task];
+  };
+  std::deque<Job> jobs;
+  for (int i = 0; i < 200; ++i) {
+    const int width = 1 + (i * 5 % 7 % 4);
+    jobs.push_back(
+        {width, i == 0 ? nullptr : &jobs.back(), std::vector<int>(width == 1 ? 1 : width + (i % 29))});
+  }
+  constexpr int kRuns = 50;
+  {
+    Team team(4, [&](Team::Member& member) {
+      for (const Job& job : jobs) {
+        if (job.width > 1) {
+          member.share(work, &job, std::ssize(job.runs), job.width);
+        } else if (member.works_alone()) {
+          work(&job, 0, 0);
+        }
+      }
+    });
+    for (int run = 0; run < kRuns; ++run) team.run();
+  }
+  for (const Job& job : jobs) {
+    REQUIRE(std::ranges::count(job.runs, kRuns) == job.runs.size());
+    REQUIRE(std::ranges::max(job.faults) == 0);
   }
 }
 
