@@ -72,6 +72,7 @@ class TaskEmitter {
     decode(task, schedule_.task_order);
     if (reduced_.empty()) return for_tiles(looped_, [&] { tiles_.store_unrolled({}); });
     declare_sums();
+    prefetch_short_vector(builder_, nest_, tiles_);
     builder_.repeat(reduction_blocks_, [&](Value block) {
       decode(block, reduced_);
       is_first_block_ = builder_.apply(ScalarOp::Equal, block, 0);

@@ -109,6 +109,23 @@ void PanelPrefetcher::step(loop::Builder& builder) const {
                             static_cast<int64_t>(std::ceil(std::ldexp(lines_per_step_, kFractionBits)))));
 }
 
+void prefetch_short_vector(loop::Builder& builder, const expr::Nest& nest, TileEmitter& tiles) {
+  constexpr int64_t kLongest = 2 << 10;
+  expr::Algebra& algebra = tiles.algebra();
+  const auto factors = factors_of(algebra, nest);
+  if (!factors || (factors->left_only == 0) == (factors->right_only == 0)) return;
+  const expr::Node& load = algebra[factors->left_only == 0 ? factors->left : factors->right];
+  const int axis = nest.rank() - 1;
+  const int64_t length = nest.axes[axis].extent;
+  if (load.kind != expr::Node::Kind::Load || (load.variables & (only(axis) - 1)) != 0 ||
+      algebra.stride(load.indices[0], axis) != 1 || length * size_of(load.dtype) > kLongest)
+    return;
+  const Value first =
+      tiles.emitter().emit(expr::Rewriter(algebra).bind(axis, algebra.constant(0))(load.indices[0]));
+  for (int64_t at = 0; at < length; at += kLineBytes / size_of(load.dtype))
+    builder.prefetch(load.source, first, at);
+}
+
 void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
                        TileEmitter& tiles) {
   expr::Algebra& algebra = kernel.algebra;

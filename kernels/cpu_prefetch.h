@@ -36,4 +36,8 @@ class PanelPrefetcher {
 void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
                        TileEmitter& tiles);
 
+// The vector of a matrix-vector product has often just been written by other threads. Asked for together, its
+// lines take one wait instead of one each.
+void prefetch_short_vector(loop::Builder& builder, const expr::Nest& nest, TileEmitter& tiles);
+
 }  // namespace toposc::kernels

@@ -49,6 +49,7 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   if (strategy.enlarges_weights && machine.packs_weights) use_winograd(program, machine);
   if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
   share_scans(program, machine);
+  align_scans(program, machine);
   tile_chains(program, machine, strategy.tiling);
   recompute(program, machine, strategy.recomputing);
   split_reductions(program, machine);

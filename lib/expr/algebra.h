@@ -114,6 +114,8 @@ class Algebra {
   // How much `index` grows when the variable does by one; nothing if that is not always the same.
   std::optional<int64_t> stride(Index index, int variable) const;
 
+  bool always_differ(Index a, Index b);  // False if that cannot be shown.
+
   Expr literal(Scalar value);
   Expr truth(bool value) { return literal(Scalar::integer(DType::Bool, value ? 1 : 0)); }
   Expr position(Index index, DType dtype);

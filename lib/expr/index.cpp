@@ -173,6 +173,13 @@ std::optional<int64_t> Algebra::stride(Index index, int variable) const {
   return total;
 }
 
+bool Algebra::always_differ(Index a, Index b) {
+  const Sum& difference = (*this)[add(a, b, -1)];
+  int64_t step = 0;
+  for (const Term& term : difference.terms) step = std::gcd(step, term.scale);
+  return step == 0 ? difference.constant != 0 : difference.constant % step != 0;
+}
+
 std::string Algebra::to_string(Index index) const {
   std::vector<std::string> parts;
   for (const Term& term : (*this)[index].terms) {

@@ -58,6 +58,7 @@ std::vector<Access> accesses_of(Program& program, const Nest& nest) {
   const auto add = [&](ValueId value, const std::vector<Index>& indices, bool is_store) {
     Access& access = accesses.emplace_back(Access{value, is_store});
     for (const Index index : indices) access.variables |= program.algebra[index].variables;
+    if (!indices.empty() && (program.algebra[indices[0]].variables & kAxes) == 0) access.slot = indices[0];
     const Type& type = program.values[value].type;
     access.bytes = std::min(type.count(), nest.points(access.variables)) * size_of(type.dtype);
     for (int axis = 0; axis < nest.rank(); ++axis)
@@ -177,19 +178,28 @@ bool ChainFinder::is_worth_summing(const Chain& chain, int position) const {
   return 2 * nest.points(nest.variables_of(Axis::Kind::Parallel)) * int64_t{sizeof(float)} <= operand_bytes;
 }
 
+// Whether the stage may store to a place that the one before it uses.
+bool ChainFinder::overwrites(int position, int before) const {
+  for (const Access& store : accesses_[position]) {
+    const auto may_meet = [&](const Access& other) {
+      return other.value == store.value &&
+             !(store.slot && other.slot && program_.algebra.always_differ(*store.slot, *other.slot));
+    };
+    if (store.is_store && std::ranges::any_of(accesses_[before], may_meet)) return true;
+  }
+  return false;
+}
+
 Link ChainFinder::link_for(const Chain& chain, int position) const {
   bool depends = false;
-  bool overwrites = false;
+  bool is_overwriting = false;
   for (const int before : flow_.predecessors[position]) {
     if (before < chain.first) continue;
     const Link::Role role = chain.links[before - chain.first].role;
     if (role == Link::Role::After || role == Link::Role::Summed) return {Link::Role::After};
     if (role != Link::Role::Tiled) continue;
     depends = true;
-    for (const ValueId value : flow_.effects[position].writes) {
-      overwrites |=
-          contains(flow_.effects[before].reads, value) || contains(flow_.effects[before].writes, value);
-    }
+    is_overwriting |= overwrites(position, before);
   }
   // What is small goes ahead of the loop, where a sum of it, such as a count of labels, blocks nothing.
   if (!depends && bytes_made_[position] * kSmallRatio < chain.largest_bytes) return {Link::Role::Before};
@@ -197,7 +207,7 @@ Link ChainFinder::link_for(const Chain& chain, int position) const {
   if (axis < 0) return {depends ? Link::Role::After : Link::Role::Before};
   if (block_[position].stage()->nest.axes[axis].kind == Axis::Kind::Reduced)
     return is_worth_summing(chain, position) ? Link{Link::Role::Summed, axis} : Link{Link::Role::After};
-  return overwrites ? Link{Link::Role::After} : Link{Link::Role::Tiled, axis};
+  return is_overwriting ? Link{Link::Role::After} : Link{Link::Role::Tiled, axis};
 }
 
 Chain ChainFinder::grow(int first, int axis, int longest) const {

@@ -21,6 +21,7 @@ struct Access {
   bool is_store = false;
   VariableSet variables = 0;
   int64_t bytes = 0;
+  std::optional<Index> slot;                 // Its first index, if only the loops around the stage move that.
   std::vector<std::optional<Sweep>> sweeps;  // By the stage's axis.
 };
 
@@ -74,6 +75,7 @@ class ChainFinder {
   std::optional<Sweep> sweep_of(int position, int axis, ValueId value, bool is_store) const;
   int axis_matching(int position, ValueId value, bool is_store, const std::optional<Sweep>& sweep) const;
   bool is_worth_summing(const Chain& chain, int position) const;
+  bool overwrites(int position, int before) const;
   Link link_for(const Chain& chain, int position) const;
   std::optional<Link> window_for(const Chain& chain) const;
   bool widen(Link& window, int& value_axis, ValueId value, const Nest& reader, const Link& read_along) const;

@@ -46,6 +46,8 @@ int64_t stored_count(const Value& value) {
 
 namespace {
 
+constexpr int64_t kVectorsInWidePanel = 4;
+
 class StageLayout {
  public:
   StageLayout(Program& program, const Machine& machine, Stage& stage)
@@ -215,30 +217,38 @@ class StageLayout {
     const std::vector<int64_t> strides = row_major_strides(layout.shape);
     for (const int axis : order) layout.digits.push_back({layout.shape[axis], strides[axis], axis});
 
+    const int64_t width = order.empty() ? lanes_ : panel_width(access, layout.digits.back().extent);
     const bool wants_panels = machine_.packs_weights && value.space == Space::Weight && factors_ &&
                               (access.variables & reduced_) != 0 && !order.empty() &&
                               depths[order.back()] == nest_.rank() && (reduced_ & only(vector_axis_)) == 0 &&
-                              layout.digits.back().extent > lanes_ && starts_on_panels(access);
+                              layout.digits.back().extent > width && starts_on_panels(access, width);
     if (!wants_panels) return std::ranges::is_sorted(order) ? Layout() : layout;
     const Layout::Digit whole = layout.digits.back();
-    layout.digits.back().extent = lanes_;
+    layout.digits.back().extent = width;
     const int first_reduced_depth = nest_.rank() - std::popcount(reduced_);
     const auto outside =
         std::ranges::count_if(depths, [&](int depth) { return depth < first_reduced_depth; });
     layout.digits.insert(layout.digits.begin() + outside,
-                         {ceil_div(whole.extent, lanes_), whole.stride * lanes_, whole.axis});
+                         {ceil_div(whole.extent, width), whole.stride * width, whole.axis});
     return layout;
   }
 
-  // Whether each vector that the stage loads would be one row of a panel.
-  bool starts_on_panels(const Access& access) const {
+  // A weight that is used once streams from a far cache, which delivers one run faster than several.
+  int64_t panel_width(const Access& access, int64_t extent) const {
+    const int64_t wide = kVectorsInWidePanel * lanes_;
+    const bool streams = vector_axis_ >= 0 && nest_.points(access.variables) == nest_.points();
+    return streams && extent % wide == 0 && starts_on_panels(access, wide) ? wide : lanes_;
+  }
+
+  // Whether each vector that the stage loads would lie in one row of a panel.
+  bool starts_on_panels(const Access& access, int64_t width) const {
     return std::ranges::all_of(access.indices, [&](Index index) {
       const expr::Sum& sum = algebra_[index];
       if ((sum.variables & only(vector_axis_)) == 0) return true;
       const auto is_aligned = [&](const expr::Term& term) {
-        return algebra_[term.atom].variables == only(vector_axis_) || term.scale % lanes_ == 0;
+        return algebra_[term.atom].variables == only(vector_axis_) || term.scale % width == 0;
       };
-      return algebra_.stride(index, vector_axis_) == 1 && sum.constant % lanes_ == 0 &&
+      return algebra_.stride(index, vector_axis_) == 1 && sum.constant % width == 0 &&
              std::ranges::all_of(sum.terms, is_aligned);
     });
   }

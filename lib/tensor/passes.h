@@ -49,6 +49,9 @@ void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goa
 // Gives each thread its own rows of a scan, where no row needs another.
 void share_scans(Program& program, const Machine& machine);
 
+// Reshapes the gates and the state of the other scans, so that tiles of hidden units can be chains.
+void align_scans(Program& program, const Machine& machine);
+
 // Cuts long reductions in two stages, for parallelism and for accuracy.
 void split_reductions(Program& program, const Machine& machine);
 

@@ -102,17 +102,11 @@ Repeat over_rows(Algebra& algebra, Repeat scan, const std::vector<int>& axes, in
 }  // namespace
 
 void share_scans(Program& program, const Machine& machine) {
-  constexpr size_t kLongestBody = 200;
-  const auto is_candidate = [&](const Statement& statement) {
-    const Repeat* scan = statement.repeat();
-    return scan != nullptr && scan->body.size() <= kLongestBody &&
-           std::ranges::all_of(scan->body, [](const Statement& inner) { return inner.stage() != nullptr; });
-  };
-  if (machine.threads == 1 || std::ranges::none_of(program.body, is_candidate)) return;
+  if (machine.threads == 1 || std::ranges::none_of(program.body, is_flat_scan)) return;
 
   const std::vector<int> use_counts = count_uses(program);
   for (Statement& statement : program.body) {
-    if (!is_candidate(statement)) continue;
+    if (!is_flat_scan(statement)) continue;
     const Block& body = statement.repeat()->body;
     const Dataflow flow(program, body, use_counts);
     const ChainFinder finder(program, body, flow);
