@@ -33,7 +33,7 @@ struct Model::Source {
 Model::Model(ModelOptions options) : options_(std::move(options)) {
   load_source();
   if (!source_->plan_file) return;
-  const ModelOptions built = source_->plan_file->options();
+  const ModelOptions built = built_options(*source_->plan_file);
   is_built_ = !options_.rebuild && options_.compile.device != Device::Reference;
   if (is_built_) {
     Plan plan = source_->plan_file->plan();
