@@ -4,60 +4,51 @@
 #include <array>
 #include <chrono>
 #include <cstring>
+#include <unordered_map>
 #include <utility>
 
 #include "base/cpu_target.h"
 #include "base/error.h"
-#include "runtime/pages.h"
 #include "runtime/team.h"
 
 namespace toposc {
 namespace {
 
-constexpr int64_t kLine = 64;
-
-using KernelFunction = void (*)(void* const* arguments, int64_t task, const int64_t* counters);
-
-struct alignas(kLine) Counters {
+struct alignas(kCacheLineBytes) Counters {
   std::array<int64_t, kDeepestLoop> at_depth{};
 };
 
-int64_t lines_for(const auto& sizes) {
-  int64_t bytes = 0;
-  for (const int64_t size : sizes) bytes += round_up(size, kLine);
-  return bytes;
-}
+constexpr std::array kOwnSpaces = {Space::State, Space::Input, Space::Output, Space::Arena};
 
-std::vector<int64_t> sizes_of(const std::vector<KernelCode>& code) {
-  std::vector<int64_t> sizes;
-  for (const KernelCode& kernel : code) sizes.push_back(std::ssize(kernel.bytes));
-  return sizes;
+int64_t own_bytes(const Plan& plan) {
+  int64_t bytes = 0;
+  for (const Space space : kOwnSpaces) bytes += round_up(plan.bytes_in(space), kCacheLineBytes);
+  return bytes;
 }
 
 class CpuSession : public Session {
  public:
-  CpuSession(const Plan& plan, const std::vector<KernelCode>& code, const WeightFiller& fill_weight,
-             bool poison_arena)
-      : plan_(plan),
+  // With no `memory` of its own, it takes the image's room.
+  CpuSession(std::shared_ptr<const CpuImage> image, std::unique_ptr<Pages> memory, bool poison_arena)
+      : image_(std::move(image)),
+        plan_(image_->plan()),
         poison_arena_(poison_arena),
-        memory_(lines_for(plan.space_bytes), kReadMarginBytes),
-        code_(lines_for(sizes_of(code))),
-        counters_(plan.threads),
+        memory_(std::move(memory)),
+        counters_(plan_.threads),
         team_(widest_step(), [this](Team::Member& member) { follow(steps_, member); }) {
-    std::byte* next = memory_.data();
-    for (int space = 0; space < kSpaceCount; ++space)
-      spaces_[space] = std::exchange(next, next + round_up(plan.space_bytes[space], kLine));
-    next = code_.data();
-    for (const KernelCode& kernel : code) {
-      std::memcpy(next, kernel.bytes.data(), kernel.bytes.size());
-      kernels_.push_back(reinterpret_cast<KernelFunction>(next + kernel.entry));
-      next += round_up(std::ssize(kernel.bytes), kLine);
+    spaces_[static_cast<size_t>(Space::Weight)] = image_->weights();
+    std::byte* next = memory_ ? memory_->data() : image_->room();
+    for (const Space space : kOwnSpaces) {
+      spaces_[static_cast<size_t>(space)] = next;
+      next += round_up(plan_.bytes_in(space), kCacheLineBytes);
     }
-    code_.make_executable();
-    for (const Plan::Weight& weight : plan.weights) fill_weight(weight, address(weight.buffer));
-    for (const Plan::BoundPort& bound : plan.ports) ports_.push_back(bound.port);
+    for (const Plan::BoundPort& bound : plan_.ports) {
+      ports_.push_back(bound.port);
+      if (bound.port.kind != Port::Kind::State) bindings_[bound.buffer].memory = address(bound.buffer);
+    }
     size_t next_loop = 0;
-    steps_ = steps_between(0, static_cast<int>(plan.launches.size()) - 1, 0, next_loop);
+    steps_ = steps_between(0, static_cast<int>(plan_.launches.size()) - 1, 0, next_loop);
+    find_uses(steps_);
   }
 
   const std::vector<Port>& ports() const override { return ports_; }
@@ -65,7 +56,15 @@ class CpuSession : public Session {
   void write(size_t port, const Tensor& value) override {
     ensure(value.type() == ports_[port].type, "a port is written with its own type");
     const int buffer = plan_.ports[port].buffer;
-    if (value.data() != address(buffer)) pack(value, plan_.buffers[buffer].layout, address(buffer));
+    if (value.data() != memory_of(port)) pack(value, plan_.buffers[buffer].layout, memory_of(port));
+  }
+
+  bool bind(size_t port, std::byte* memory) override {
+    const int buffer = plan_.ports[port].buffer;
+    Binding& binding = bindings_.at(buffer);
+    binding.memory = memory != nullptr ? memory : address(buffer);
+    for (void** use : binding.uses) *use = binding.memory;
+    return true;
   }
 
   Tensor input_buffer(size_t port) override { return read(port); }
@@ -74,9 +73,9 @@ class CpuSession : public Session {
     const int buffer = plan_.ports[port].buffer;
     const Layout& layout = plan_.buffers[buffer].layout;
     if (layout.digits.empty())
-      return {ports_[port].type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), address(buffer))};
+      return {ports_[port].type, std::shared_ptr<std::byte>(std::shared_ptr<void>(), memory_of(port))};
     Tensor value(ports_[port].type);
-    unpack(address(buffer), layout, value);
+    unpack(memory_of(port), layout, value);
     return value;
   }
 
@@ -84,9 +83,12 @@ class CpuSession : public Session {
     if (poison_arena_)
       std::memset(spaces_[static_cast<size_t>(Space::Arena)], 0xFF, plan_.bytes_in(Space::Arena));
     team_.run();
+    const Fault* first = nullptr;
     for (const Fault& fault : plan_.faults) {
-      if (std::exchange(*address(fault.buffer), std::byte{0}) != std::byte{0}) throw error_for(plan_, fault);
+      const bool has_failed = std::exchange(*address(fault.buffer), std::byte{0}) != std::byte{0};
+      if (has_failed && first == nullptr) first = &fault;
     }
+    if (first != nullptr) throw error_for(plan_, *first);
   }
 
   std::vector<double> profile_step() override {
@@ -117,6 +119,12 @@ class CpuSession : public Session {
     std::vector<Step> body;
   };
 
+  // Where an input or an output is, and the kernels' arguments that point at it.
+  struct Binding {
+    std::byte* memory = nullptr;
+    std::vector<void**> uses;
+  };
+
   int widest_step() const {
     int64_t widest = 1;
     for (const Launch& launch : plan_.launches) widest = std::max(widest, launch.tasks);
@@ -128,6 +136,22 @@ class CpuSession : public Session {
     const Buffer& buffer = plan_.buffers[id];
     return spaces_[static_cast<size_t>(buffer.space)] + buffer.offset +
            (thread % buffer.copies * buffer.copy_stride);
+  }
+
+  std::byte* memory_of(size_t port) const {
+    const int buffer = plan_.ports[port].buffer;
+    return ports_[port].kind == Port::Kind::State ? address(buffer) : bindings_.at(buffer).memory;
+  }
+
+  void find_uses(std::vector<Step>& steps) {
+    for (Step& step : steps) {
+      find_uses(step.body);
+      for (size_t i = 0; i < step.arguments.size(); ++i) {
+        const auto binding =
+            bindings_.find(plan_.launches[step.launch].arguments[i % step.argument_count].buffer);
+        if (binding != bindings_.end()) binding->second.uses.push_back(&step.arguments[i]);
+      }
+    }
   }
 
   std::vector<Step> steps_between(int first, int last, int depth, size_t& next_loop) {
@@ -144,7 +168,7 @@ class CpuSession : public Session {
         continue;
       }
       const Launch& launch = plan_.launches[position];
-      step.kernel = kernels_[launch.kernel];
+      step.kernel = image_->kernel(launch.kernel);
       step.tasks = launch.tasks;
       step.width = static_cast<int>(std::min<int64_t>(launch.tasks, plan_.threads));
       step.is_shared = step.width > 1;
@@ -202,12 +226,12 @@ class CpuSession : public Session {
     }
   }
 
-  Plan plan_;
+  std::shared_ptr<const CpuImage> image_;
+  const Plan& plan_;
   bool poison_arena_;
-  Pages memory_;
-  Pages code_;
+  std::unique_ptr<Pages> memory_;
   std::array<std::byte*, kSpaceCount> spaces_{};
-  std::vector<KernelFunction> kernels_;
+  std::unordered_map<int, Binding> bindings_;  // By buffer.
   std::vector<Port> ports_;
   std::vector<Step> steps_;
   std::vector<Counters> counters_;            // By thread.
@@ -219,11 +243,13 @@ class CpuSession : public Session {
 
 std::unique_ptr<Session> open_on_cpu(const Plan& plan, const std::vector<KernelCode>& code,
                                      const WeightFiller& fill_weight, bool poison_arena) {
-  if (const CpuTarget& target = find_cpu_target(plan.target); !runs_here(target)) {
-    fail("the plan is for ", target.name, ", which needs ", target.features, ", and this processor is ",
-         find_cpu_target("").name);
-  }
-  return std::make_unique<CpuSession>(plan, code, fill_weight, poison_arena);
+  return std::make_unique<CpuSession>(std::make_shared<CpuImage>(plan, code, fill_weight, own_bytes(plan)),
+                                      nullptr, poison_arena);
+}
+
+std::unique_ptr<Session> open_on_cpu(std::shared_ptr<const CpuImage> image) {
+  auto memory = std::make_unique<Pages>(own_bytes(image->plan()), kReadMarginBytes);
+  return std::make_unique<CpuSession>(std::move(image), std::move(memory), false);
 }
 
 }  // namespace toposc

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "runtime/plan.h"
+#include "runtime/cpu_image.h"
 
 namespace toposc {
 
@@ -10,5 +10,8 @@ namespace toposc {
 // step.
 std::unique_ptr<Session> open_on_cpu(const Plan& plan, const std::vector<KernelCode>& code,
                                      const WeightFiller& fill_weight, bool poison_arena);
+
+// One more session of an image, with its own state, arena and threads.
+std::unique_ptr<Session> open_on_cpu(std::shared_ptr<const CpuImage> image);
 
 }  // namespace toposc

@@ -5,6 +5,8 @@
 
 namespace toposc {
 
+inline constexpr int64_t kCacheLineBytes = 64;
+
 // Zeroed memory straight from the system, with `margin` readable bytes on either side.
 class Pages {
  public:

@@ -27,6 +27,9 @@ class Session {
   // A tensor to fill and then `write`, as often as needed. Where it can be the input's own memory it is, and
   // writing it then copies nothing.
   virtual Tensor input_buffer(size_t port) { return Tensor(ports()[port].type); }
+  // Makes steps use the caller's `memory` for an input or an output, or with null their own again. It is
+  // aligned for the dtype, and no byte outside it is touched. False if the device cannot use such memory.
+  virtual bool bind(size_t /*port*/, std::byte* /*memory*/) { return false; }
   // Waits for the steps so far. The tensor may share the session's memory: it is good until the next step.
   virtual Tensor read(size_t port) = 0;
 
