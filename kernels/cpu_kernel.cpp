@@ -80,7 +80,8 @@ loop::Function generate_cpu(expr::Kernel kernel, const CpuTarget& target) {
   const LaunchShape shape = shape_of(kernel, schedules);
   loop::Builder builder(DType::I64);
   for (const expr::Argument& argument : kernel.arguments)
-    builder.add_memory({loop::Memory::Kind::Argument, argument.dtype, argument.count, argument.written});
+    builder.add_memory(
+        {loop::Memory::Kind::Argument, argument.dtype, argument.count, argument.written, argument.margins});
   if (shape.scratch_bytes > 0) {
     const auto has_sum = [](const expr::Kernel::Variant& variant) {
       return !variant.nest.reductions.empty();

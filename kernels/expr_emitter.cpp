@@ -179,14 +179,17 @@ Value ExprEmitter::load_run(int memory, Index first, int lanes) {
   const int64_t margin = margin_bytes_ / size_of(source.dtype);
   const int64_t highest = source.count + margin - lanes;
   const expr::Sum& range = algebra_[first];
+  const bool strays =
+      -std::max(range.min, -margin) * size_of(source.dtype) > source.margins.before ||
+      (std::min(range.max, highest) + lanes - source.count) * size_of(source.dtype) > source.margins.after;
   if (range.min >= -margin && range.max <= highest) {
     return builder_.load(memory, index_as(algebra_.shift(first, -range.constant), narrowest_dtype(first)),
-                         range.constant, lanes);
+                         range.constant, lanes, strays);
   }
   Value index = index_as(first, narrowest_dtype(first));
   if (range.min < -margin) index = builder_.apply(ScalarOp::Max, index, -margin);
   if (range.max > highest) index = builder_.apply(ScalarOp::Min, index, highest);
-  return builder_.load(memory, index, 0, lanes);
+  return builder_.load(memory, index, 0, lanes, strays);
 }
 
 Value ExprEmitter::load(int memory, Index address) {

@@ -29,4 +29,10 @@ const CpuTarget& find_cpu_target(std::string_view name);
 // edges. The runtime maps it around each space; pages that are never written take no memory.
 inline constexpr int64_t kReadMarginBytes = 256 << 10;
 
+// The bytes that are safe to read around one buffer: fewer where the memory is a caller's.
+struct Margins {
+  int64_t before = kReadMarginBytes;
+  int64_t after = kReadMarginBytes;
+};
+
 }  // namespace toposc

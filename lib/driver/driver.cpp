@@ -23,6 +23,28 @@ Backend backend_for(const Plan& plan, CompileOptions options) {
   return backend_for(options);
 }
 
+// Any input or output may be bound to a caller's buffer. An object's caller owns all but the weights.
+Margins margins_of(const Plan& plan, const Buffer& buffer, bool is_freestanding) {
+  const bool is_port = buffer.space == Space::Input || buffer.space == Space::Output;
+  if (!is_port && !is_freestanding) return {};
+  if (buffer.space != Space::Arena && buffer.space != Space::Weight) return {0, 0};
+  return {buffer.offset, plan.bytes_in(buffer.space) - buffer.offset - buffer.bytes};
+}
+
+// By kernel and argument: what is safe in every launch.
+std::vector<std::vector<Margins>> kernel_margins(const Plan& plan, size_t kernels, bool is_freestanding) {
+  std::vector<std::vector<Margins>> margins(kernels);
+  for (const Launch& launch : plan.launches) {
+    margins[launch.kernel].resize(launch.arguments.size());
+    for (size_t i = 0; i < launch.arguments.size(); ++i) {
+      const Margins own = margins_of(plan, plan.buffers[launch.arguments[i].buffer], is_freestanding);
+      Margins& least = margins[launch.kernel][i];
+      least = {std::min(least.before, own.before), std::min(least.after, own.after)};
+    }
+  }
+  return margins;
+}
+
 }  // namespace
 
 Scheduled schedule(const Graph& graph, const CompileOptions& options) {
@@ -42,7 +64,11 @@ std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileO
   const std::vector<expr::Kernel>& kernels = scheduled.kernels->kernels;
   const auto compile = backend_for(scheduled.plan, options).make_compiler();
   std::vector<KernelCode> code(kernels.size());
+  const auto margins = kernel_margins(scheduled.plan, kernels.size(), options.is_freestanding);
   for_each_in_parallel(kernels.size(), [&](size_t i) {
+    expr::Kernel kernel = kernels[i];
+    for (size_t argument = 0; argument < kernel.arguments.size(); ++argument)
+      kernel.arguments[argument].margins = margins[i][argument];
     Dump dump;
     if (!options.dump_folder.empty()) {
       dump = [&](std::string_view extension, std::string_view contents) {
@@ -50,7 +76,7 @@ std::vector<KernelCode> generate_code(const Scheduled& scheduled, const CompileO
       };
       dump("nest", to_string(kernels[i]));
     }
-    code[i] = compile(kernels[i], dump);
+    code[i] = compile(kernel, dump);
   });
   return code;
 }

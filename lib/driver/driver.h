@@ -17,6 +17,8 @@ struct CompileOptions {
   std::string target;               // Empty: this machine.
   int threads = 0;                  // 0: as many as this process may use.
   int64_t budget_bytes = 0;         // 0: none.
+  // For an object file, whose kernels may read nothing outside the arena and the weights.
+  bool is_freestanding = false;
   bool use_cache = true;
   bool poison_arena = false;          // Fills the arena with NaN before each step; for tests.
   std::filesystem::path dump_folder;  // If set, each level of IR is written there.

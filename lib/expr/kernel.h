@@ -1,6 +1,7 @@
 // What a generator is given: a nest over flat buffers. It has no names, so equal layers make equal kernels.
 #pragma once
 
+#include "base/cpu_target.h"
 #include "expr/nest.h"
 
 namespace toposc::expr {
@@ -12,6 +13,7 @@ struct Argument {
   bool written = false;
   // A fixed weight that is too large to stay in a cache between steps.
   bool streamed = false;
+  Margins margins;  // Known only once buffers are placed, so no schedule depends on them.
 };
 
 struct Kernel {

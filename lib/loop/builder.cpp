@@ -116,13 +116,14 @@ Value Builder::shuffle(Value a, Value b, std::vector<int> pattern) {
   return pure({.opcode = Opcode::Shuffle, .type = type, .operands = {a, b}, .pattern = std::move(pattern)});
 }
 
-Value Builder::load(int memory, Value index, int64_t offset, int lanes) {
+Value Builder::load(int memory, Value index, int64_t offset, int lanes, bool strays) {
   const Memory& source = function_.memories[memory];
   Instruction instruction = {.opcode = Opcode::Load,
                              .type = {source.dtype, std::max(lanes, type_of(index).lanes)},
                              .operands = {index},
                              .immediate = offset,
-                             .memory = memory};
+                             .memory = memory,
+                             .strays = strays};
   return source.written ? append(std::move(instruction))
                         : pure(std::move(instruction), scopes_.back().guard_depth);
 }

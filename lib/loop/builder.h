@@ -44,7 +44,7 @@ class Builder {
   Value shuffle(Value a, Value b, std::vector<int> pattern);
 
   // A load from memory that is never written counts as pure, but stays inside the `when` that guards it.
-  Value load(int memory, Value index, int64_t offset = 0, int lanes = 1);
+  Value load(int memory, Value index, int64_t offset = 0, int lanes = 1, bool strays = false);
   void store(int memory, Value index, int64_t offset, Value value, Value mask = kNoValue);
   void prefetch(int memory, Value index, int64_t offset);
   Value get(int variable);

@@ -25,6 +25,7 @@ void print_block(std::ostream& out, const Function& function, const Block& block
         << kOpcodeNames[static_cast<size_t>(opcode)];
     if (opcode == Opcode::Apply) out << ' ' << name_of(instruction.op);
     if (opcode >= Opcode::Load && opcode <= Opcode::Prefetch) out << " @" << instruction.memory;
+    if (instruction.strays) out << " strays";
     for (const Value operand : instruction.operands) out << " %" << operand;
     if (instruction.immediate != 0) out << " #" << instruction.immediate;
     for (const int lane : instruction.pattern) out << ' ' << lane;

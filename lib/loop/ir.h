@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/cpu_target.h"
 #include "base/scalar.h"
 
 namespace toposc::loop {
@@ -52,6 +53,9 @@ struct Instruction {
   ScalarOp op = ScalarOp::Cast;
   int64_t immediate = 0;
   int memory = 0;
+  // Of a Load that may pass its memory's margins. Elements outside the memory are not touched, and have any
+  // value.
+  bool strays = false;
   std::vector<int> pattern;
   std::vector<Block> blocks;
   bool operator==(const Instruction&) const = default;
@@ -63,6 +67,7 @@ struct Memory {
   DType dtype = DType::F32;
   int64_t count = 0;
   bool written = false;
+  Margins margins;
 };
 
 struct Function {

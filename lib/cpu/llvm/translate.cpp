@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "cpu/llvm/scalar_ops.h"
+#include "cpu/llvm/stray_loads.h"
 
 namespace toposc::cpu {
 namespace {
@@ -19,6 +20,7 @@ class Translator {
       : source_(source),
         context_(module.getContext()),
         builder_(context_),
+        strays_(source, builder_),
         values_(source.instructions.size()) {
     auto* signature = llvm::FunctionType::get(
         builder_.getVoidTy(), {builder_.getPtrTy(), builder_.getInt64Ty(), builder_.getPtrTy()}, false);
@@ -30,6 +32,7 @@ class Translator {
     for (const loop::Memory& memory : source_.memories) memories_.push_back(declare(memory));
     for (const loop::Type type : source_.variables)
       variables_.push_back(builder_.CreateAlloca(llvm_type(context_, type)));
+    strays_.enter(memories_);
     translate_block(source_.body);
     builder_.CreateRetVoid();
     llvm::DominatorTree dominators(*function_);
@@ -86,7 +89,7 @@ class Translator {
           return builder_.CreateExtractElement(operands[0], instruction.pattern[0]);
         return builder_.CreateShuffleVector(operands[0], operands[1], instruction.pattern);
       case Opcode::Load:
-        return load(instruction, operands[0]);
+        return load(value, instruction, operands[0]);
       case Opcode::Store:
         return store(instruction, operands);
       case Opcode::Prefetch: {
@@ -117,10 +120,10 @@ class Translator {
     return builder_.CreateConstGEP1_64(type, builder_.CreateGEP(type, base, index), instruction.immediate);
   }
 
-  llvm::Value* load(const Instruction& instruction, llvm::Value* index) {
+  llvm::Value* load(loop::Value id, const Instruction& instruction, llvm::Value* index) {
     const llvm::Align alignment(size_of(instruction.type.dtype));
     llvm::Type* type = stored_type(instruction.type);
-    llvm::Value* pointer = address(instruction, index);
+    llvm::Value* pointer = instruction.strays ? strays_.address(id, index) : address(instruction, index);
     llvm::Value* value =
         index->getType()->isVectorTy()
             ? static_cast<llvm::Value*>(builder_.CreateMaskedGather(type, pointer, alignment))
@@ -179,6 +182,7 @@ class Translator {
   const loop::Function& source_;
   llvm::LLVMContext& context_;
   llvm::IRBuilder<> builder_;
+  StrayLoads strays_;
   llvm::Function* function_ = nullptr;
   std::vector<llvm::Value*> values_;
   std::vector<llvm::Value*> memories_;
