@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Continues a text with graphs/gpt2.json or graphs/llama.json. Needs: pip install tokenizers huggingface_hub
+"""Continues a text with graphs/gpt2.json or graphs/llama.json.
 
+Needs: pip install 'tokenizers>=1' huggingface_hub
 Any other option, such as --device vulkan, goes to toposc.
 """
 
@@ -44,9 +45,8 @@ def main() -> None:
     options, more = parser.parse_known_args()
     download = importlib.import_module("huggingface_hub").hf_hub_download
     repository = REPOSITORIES[options.model]
-    tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file(
-        download(repository, "tokenizer.json")
-    )
+    load_tokenizer = importlib.import_module("tokenizers").Tokenizer.from_file
+    tokenizer = load_tokenizer(download(repository, "tokenizer.json")).compile()
     prompt = tokenizer.encode(options.prompt).ids
     if not prompt:
         parser.error("the prompt is empty")

@@ -1,18 +1,16 @@
 """Times toposc beside other engines, after checking every answer against float64, and prints Markdown."""
 
 import argparse
-import shlex
 import sys
-import tempfile
 import textwrap
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from fnmatch import fnmatch
-from pathlib import Path
 
 from case import THREADS, Case
 from ceiling import Ceiling
 from engines import Engine, PeerProcess, Toposc
+from options import parse_with_shared_options, work_folder
 from peers import PEERS
 from table import Result, report
 
@@ -21,22 +19,19 @@ def parse_arguments() -> argparse.Namespace:
     # A peer's process imports this file too, and must not get PyTorch with it.
     from workloads import SETS
 
-    parser = argparse.ArgumentParser("tools/bench/run", description=__doc__)
+    parser = argparse.ArgumentParser(
+        "tools/bench/run",
+        description=__doc__,
+        epilog="`tools/bench/run decode` times GPT-2 beside llama.cpp.",
+    )
     add = parser.add_argument
     add("workloads", nargs="*", default=["standard"], help=f"{', '.join(SETS)}, or names such as 'train-*'")
     add("--list", action="store_true", help="print the workloads' names, and run nothing")
     add("--peer", action="append", choices=PEERS, help="repeatable (default: all; for matmul, pytorch)")
-    add("--rounds", type=int, default=3, help="turns for each engine; its best counts (default: 3)")
     add("--seconds", type=float, default=0.5, help="the length of a turn (default: 0.5)")
-    add("--toposc", type=Path, default=Path(__file__).parents[2] / "build/toposc", help="the program to time")
-    add("--options", type=shlex.split, default=[], help="for toposc, as in --options='--target x86-64-v3'")
-    add("--keep", type=Path, metavar="DIR", help="leave the ONNX files, graphs and inputs here")
-    arguments = parser.parse_args()
-
-    if arguments.rounds < 1 or not arguments.seconds > 0:
-        parser.error("--rounds and --seconds must be above 0")
-    if not arguments.list and not arguments.toposc.is_file():
-        parser.error(f"{arguments.toposc} does not exist: run `tools/dev build`, or give --toposc")
+    arguments = parse_with_shared_options(parser)
+    if not arguments.seconds > 0:
+        parser.error("--seconds must be above 0")
     arguments.rivals = {}
     for pattern in arguments.workloads:
         found = {
@@ -86,9 +81,8 @@ def main() -> int:
         print(*arguments.rivals, sep="\n")
         return 0
     with ExitStack() as stack:
-        folder = (arguments.keep or Path(stack.enter_context(tempfile.TemporaryDirectory()))).resolve()
-        folder.mkdir(parents=True, exist_ok=True)
-        ceiling, toposc = Ceiling(folder), Toposc(arguments.toposc.resolve(), arguments.options)
+        folder = stack.enter_context(work_folder(arguments.keep))
+        ceiling, toposc = Ceiling(folder), Toposc(arguments.toposc, arguments.options)
         needed = {peer for rivals in arguments.rivals.values() for peer in rivals}
         processes = {peer: stack.enter_context(closing(PeerProcess(peer))) for peer in needed}
         results = []

@@ -24,7 +24,9 @@ class Engine(Protocol):
 
 class Toposc:
     def __init__(self, program: Path, options: list[str]) -> None:
-        self.program, self.options = program, options
+        if not program.is_file():
+            raise SystemExit(f"error: {program} does not exist: run `tools/dev build`, or give --toposc")
+        self.program, self.options = program.resolve(), options
         self.bench: list[object] = []
 
     def call(self, *arguments: object) -> str:

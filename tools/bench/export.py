@@ -74,7 +74,7 @@ FLOP_COUNTS = {
 def parameter_traffic(model: nn.Module) -> int:
     if model.training:  # AdamW rewrites each parameter and its two moments.
         return sum(3 * p.nbytes for p in model.parameters())
-    read_whole = (layer for layer in model.modules() if not isinstance(layer, nn.Embedding))
+    read_whole = (layer for layer in model.modules() if not isinstance(layer, nn.Embedding | nn.EmbeddingBag))
     return sum(p.nbytes for layer in read_whole for p in layer.parameters(recurse=False))
 
 

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,3 +51,36 @@ def pass_messages(features: Tensor, sources: Tensor, targets: Tensor) -> Tensor:
 def gaussian_process_mean(queries: Tensor, points: Tensor, weights: Tensor) -> Tensor:
     lengths = (queries * queries).sum(1, keepdim=True) + (points * points).sum(1)
     return torch.exp(0.1 * (queries @ points.T) - 0.05 * lengths) @ weights
+
+
+def best_scores(queries: Tensor, documents: Tensor) -> Tensor:
+    return (queries @ documents.T).topk(10).values
+
+
+def power_spectrum(signals: Tensor) -> Tensor:
+    """Stockham's radix-2 Fourier transform of each row, in real arithmetic."""
+    real, imaginary = signals.unsqueeze(1), torch.zeros_like(signals).unsqueeze(1)
+    for stage in range(int(math.log2(signals.shape[1]))):
+        angles = np.arange(2**stage)[:, None] * (-math.pi / 2**stage)
+        cos, sin = (torch.tensor(f(angles), dtype=signals.dtype) for f in (np.cos, np.sin))
+        (a, c), (b, d) = (part.split(int(part.shape[2]) // 2, 2) for part in (real, imaginary))
+        c, d = c * cos - d * sin, c * sin + d * cos
+        real, imaginary = torch.cat([a + c, a - c], 1), torch.cat([b + d, b - d], 1)
+    return (real * real + imaginary * imaginary).flatten(1)
+
+
+def log_spectrogram(sound: Tensor, window: Tensor, bands: Tensor) -> Tensor:
+    spectrum = torch.stft(sound, 400, 160, window=window, center=False, return_complex=False)
+    return (bands @ (spectrum * spectrum).sum(3)).log()
+
+
+def shallow_water(height: Tensor, east: Tensor, north: Tensor) -> Tensor:
+    """Three steps of the linear wave equations, on a grid that wraps around."""
+
+    def slope(field: Tensor, axis: int) -> Tensor:
+        return (field.roll(-1, axis) - field.roll(1, axis)) * 0.1
+
+    for _ in range(3):
+        east, north = east - slope(height, 1), north - slope(height, 0)
+        height = height - slope(east, 1) - slope(north, 0)
+    return height

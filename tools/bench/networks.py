@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torchvision.models.convnext import CNBlockConfig, ConvNeXt
+from torchvision.models.resnet import BasicBlock
 
 
 class Module(nn.Module):  # type: ignore[misc, unused-ignore]
@@ -75,7 +77,10 @@ def image_classifier(channels: list[int], side: int, norm: bool) -> nn.Module:
 
 
 def recurrent(cell: nn.RNNBase, classes: int) -> nn.Module:
-    return nn.Sequential(Formula(lambda scan, x: scan(x)[0], cell), nn.Linear(cell.hidden_size, classes))
+    return nn.Sequential(
+        Formula(lambda scan, x: scan(x)[0], cell),
+        nn.Linear(cell.hidden_size * (1 + cell.bidirectional), classes),
+    )
 
 
 def to_heads(x: Tensor, size: int) -> Tensor:
@@ -201,3 +206,69 @@ def image_autoencoder(*channels: int) -> nn.Module:
     down = [(nn.Conv2d(a, b, 4, 2, 1), nn.LeakyReLU(0.2)) for a, b in pairwise(channels)]
     up = [(nn.ConvTranspose2d(a, b, 4, 2, 1), nn.Tanh()) for a, b in pairwise(reversed(channels))]
     return nn.Sequential(*(layer for pair in down + up for layer in pair))
+
+
+def speech_encoder(bands: int, frames: int, layers: int, width: int, heads: int) -> nn.Module:
+    """As Whisper's."""
+    front = nn.Conv1d(bands, width, 3, 1, 1), nn.GELU(), nn.Conv1d(width, width, 3, 2, 1), nn.GELU()
+    body = transformer_layers(layers, width, heads, causal=False)
+    return nn.Sequential(*front, Formula(lambda x: x.transpose(1, 2)), Positions(frames // 2, width), body)
+
+
+def convnext(blocks: int, *widths: int) -> nn.Module:
+    ends = [*widths[1:], None]
+    stages = [CNBlockConfig(width, end, blocks) for width, end in zip(widths, ends, strict=True)]
+    return ConvNeXt(stages, layer_scale=0.5, num_classes=10)
+
+
+def segmentation_head(before: int, width: int, classes: int) -> nn.Module:
+    """DeepLab's pyramid of dilated convolutions."""
+    branches = [nn.Conv2d(before, width, 3, padding=gap, dilation=gap) for gap in (1, 6, 12)]
+    enlarge = nn.Upsample(scale_factor=8, mode="bilinear")
+    return nn.Sequential(side_by_side(*branches), nn.ReLU(), nn.Conv2d(3 * width, classes, 1), enlarge)
+
+
+def style_transfer(width: int) -> nn.Module:
+    def layer(before: int, after: int, stride: int = 1) -> nn.Module:
+        linear = nn.Conv2d(before, after, 3, stride, 1, padding_mode="reflect")
+        return nn.Sequential(linear, nn.InstanceNorm2d(after, affine=True), nn.ReLU())
+
+    middle = residual(layer(2 * width, 2 * width), layer(2 * width, 2 * width))
+    up = (
+        nn.Upsample(scale_factor=2),
+        layer(2 * width, width),
+        nn.Conv2d(width, 12, 3, 1, 1),
+        nn.PixelShuffle(2),
+    )
+    return nn.Sequential(layer(3, width), layer(width, 2 * width, 2), middle, *up)
+
+
+def recommender(items: int, fields: int, width: int) -> nn.Module:
+    """Sums a bag of embeddings for each field, and scores the products of each two sums."""
+
+    def score(bags: nn.Module, head: nn.Module, picks: Tensor) -> Tensor:
+        sums = bags(picks).reshape(-1, fields, width)
+        return head((sums @ sums.transpose(1, 2)).flatten(1))
+
+    return Formula(score, nn.EmbeddingBag(items, width, mode="sum"), perceptron(fields**2, 128, 1))
+
+
+def pooled_classifier(width: int) -> nn.Module:
+    return nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(width, 10))
+
+
+def residual_classifier(*widths: int) -> nn.Module:
+    """Each stage of this ResNet halves the image by a strided convolution."""
+    stages = [
+        BasicBlock(a, b, 2, convolution(a, b, 1, 2, activation=nn.Identity)) for a, b in pairwise(widths)
+    ]
+    return nn.Sequential(convolution(3, widths[0]), *stages, pooled_classifier(widths[-1]))
+
+
+def separable_classifier(*widths: int) -> nn.Module:
+    """As MobileNet's stages, each with a strided depthwise convolution."""
+    stages = [
+        nn.Sequential(convolution(a, a, 3, 2, a, nn.Hardswish), convolution(a, b, 1, activation=nn.Hardswish))
+        for a, b in pairwise(widths)
+    ]
+    return nn.Sequential(convolution(3, widths[0], 3, 2), *stages, pooled_classifier(widths[-1]))

@@ -103,6 +103,49 @@ def openvino(case: Case) -> Callable[[], Loaded]:
     return load
 
 
+def iree(case: Case) -> Callable[[], Loaded]:
+    from iree import compiler, runtime
+    from iree.compiler.tools.import_onnx import __main__ as importer
+
+    flags = [
+        "--iree-llvmcpu-target-cpu=host",
+        "--iree-opt-level=O3",
+        "--iree-opt-data-tiling",
+        "--iree-input-demote-f64-to-f32=false",
+    ]
+    device = runtime.get_device("local-task")
+    inputs = [runtime.asdevicearray(device, x) for x in case.inputs().values()]
+
+    def load() -> Loaded:
+        source = str(case.file("mlir"))
+        importer.main(importer.parse_arguments([str(case.file("onnx")), "-o", source]))
+        code = compiler.compile_file(source, target_backends=["llvm-cpu"], extra_args=flags)
+        config = runtime.Config(device=device)
+        module = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, code), config)
+        return Loaded(partial(module.main_graph, *inputs))
+
+    return load
+
+
+def tinygrad(case: Case) -> Callable[[], Loaded]:
+    """Without its search for schedules, which takes minutes for each model."""
+    os.environ.update(DEV="CPU", CC="clang", CACHELEVEL="0")
+    from tinygrad import Tensor, TinyJit
+    from tinygrad.nn.onnx import OnnxRunner
+
+    inputs = {name: Tensor(x).realize() for name, x in case.inputs().items()}
+
+    def load() -> Loaded:
+        model = OnnxRunner(case.file("onnx"))
+        infer = TinyJit(lambda **given: model(given)["y"].contiguous().realize(), prune=True)
+        for _ in range(2):  # The second call records the kernels.
+            infer(**inputs)
+        dtype, shape = case.precision, case.expected().shape
+        return Loaded(lambda: np.frombuffer(infer(**inputs).data(), dtype).reshape(shape))
+
+    return load
+
+
 @dataclass(frozen=True)
 class Peer:
     prepare: Callable[[Case], Callable[[], Loaded]]  # Does what is not compiling, and returns what is.
@@ -116,6 +159,8 @@ PEERS = {
     "xla": Peer(xla, trains=True, compiles=True),
     "pytorch": Peer(partial(pytorch, compiled=False), trains=True, compiles=False),
     "torch.compile": Peer(partial(pytorch, compiled=True), trains=True, compiles=True),
+    "iree": Peer(iree, trains=False, compiles=True),
+    "tinygrad": Peer(tinygrad, trains=False, compiles=True),
 }
 
 current: Loaded  # The workload that this process has ready to time.

@@ -70,13 +70,17 @@ def means(results: list[Result]) -> dict[str, str]:
     return cells
 
 
+def markdown(rows: list[dict[str, str]]) -> list[str]:
+    header = list(rows[0])
+    rule = ["---"] + ["--:"] * (len(header) - 1)
+    lines = [header, rule, *([cells.get(column, "") for column in header] for cells in rows)]
+    return [f"| {' | '.join(line)} |" for line in lines]
+
+
 def table(results: list[Result]) -> list[str]:
     engines = [name for name in ("toposc", *PEERS) if any(name in result.figures for result in results)]
     rows = [row(result, engines) for result in sorted(results, key=lambda r: r.ratios()["speed"] or 0)]
-    header, last = list(rows[0]), means(results)
-    rule = ["---"] + ["--:"] * (len(header) - 1)
-    lines = [header, rule, *([cells.get(column, "") for column in header] for cells in (*rows, last))]
-    return [f"| {' | '.join(line)} |" for line in lines]
+    return markdown([*rows, means(results)])
 
 
 def report(results: list[Result]) -> str:

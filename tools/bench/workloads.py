@@ -125,11 +125,38 @@ WIDE: dict[str, Callable[[], Workload]] = {
     "train-autoencoder": lambda: regress(net.image_autoencoder(3, 20, 40), randn(16, 3, 36, 36)),
 }
 
-SETS = {"standard": STANDARD, "matmul": MATMUL, "wide": WIDE}
+FRESH: dict[str, Callable[[], Workload]] = {
+    "whisper-encoder": lambda: infer(net.speech_encoder(80, 1000, 2, 384, 6), randn(1, 80, 1000)),
+    "resnet-50": lambda: infer(models.resnet50(), randn(1, 3, 224, 224)),
+    "mobilenet-v3": lambda: infer(models.mobilenet_v3_small(), randn(1, 3, 224, 224)),
+    "regnet": lambda: infer(models.regnet_x_400mf(), randn(1, 3, 224, 224)),
+    "convnext": lambda: infer(net.convnext(2, 40, 80, 160), randn(1, 3, 224, 224)),
+    "swin": lambda: infer(models.SwinTransformer([4, 4], 96, [2, 2], [3, 6], [7, 7]), randn(1, 3, 112, 112)),
+    "segmentation-head": lambda: infer(net.segmentation_head(160, 64, 21), randn(1, 160, 33, 33)),
+    "style-transfer": lambda: infer(net.style_transfer(16), randn(1, 3, 128, 160)),
+    "bilstm": lambda: infer(net.recurrent(nn.LSTM(100, 192, 2, bidirectional=True), 17), randn(60, 1, 100)),
+    "embedding-bags": lambda: (net.recommender(100000, 16, 32), [randint(100000, (64 * 16, 20))]),
+    "top-k": lambda: compute(formulas.best_scores, randn(8, 64), randn(30000, 64)),
+    "sort": lambda: compute(lambda x: x.sort().values, randn(100, 1000)),
+    "fft": lambda: compute(formulas.power_spectrum, randn(256, 512)),
+    "spectrogram": lambda: compute(formulas.log_spectrogram, randn(1, 80000), rand(400), rand(80, 201)),
+    "shallow-water": lambda: compute(formulas.shallow_water, *randn(3, 500, 700)),
+    "train-resnet": lambda: classify(net.residual_classifier(16, 32, 64), randn(32, 3, 32, 32), digits(32)),
+    "train-mobilenet": lambda: classify(
+        net.separable_classifier(16, 48, 96, 160), randn(16, 3, 96, 96), digits(16)
+    ),
+    "train-convnext": lambda: classify(net.convnext(1, 40, 80), randn(8, 3, 64, 64), digits(8)),
+    "train-bilstm": lambda: classify(
+        net.recurrent(nn.LSTM(50, 96, bidirectional=True), 17), randn(40, 16, 50), randint(17, (40, 16))
+    ),
+    "train-style-transfer": lambda: regress(net.style_transfer(16), randn(4, 3, 48, 48)),
+}
+
+SETS = {"standard": STANDARD, "matmul": MATMUL, "wide": WIDE, "fresh": FRESH}
 
 
 def make(name: str) -> Workload:
     """The same weights and inputs in every process."""
     torch.manual_seed(1)
-    model, inputs = (STANDARD | MATMUL | WIDE)[name]()
+    model, inputs = next(group[name] for group in SETS.values() if name in group)()
     return model.train(name.startswith("train-")), [x.clone() for x in inputs]

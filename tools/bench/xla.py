@@ -19,6 +19,7 @@ from onnx.reference import ReferenceEvaluator
 
 Ints = Sequence[int]
 Tensors = dict[str, Array]
+Cell = Callable[..., tuple[Array, ...]]
 
 
 def sides(pads: Ints) -> list[tuple[int, int]]:
@@ -77,17 +78,52 @@ def gru_cell(from_input: Array, from_state: Array, state: Sequence[Array]) -> tu
     return (fresh + retain * (state[0] - fresh),)
 
 
-def recur(cell: Callable[..., tuple[Array, ...]], *operands: Array, **_: Any) -> tuple[Array, ...]:
-    x, input_weight, state_weight, biases, _lengths, *initial = operands
-    input_bias, state_bias = jnp.split(biases[0], 2)
-    state_weight = state_weight[0].T  # XLA would not move this out of the loop.
+def recur_one_way(cell: Cell, x: Array, operands: Sequence[Array], reverse: bool) -> tuple[Array, ...]:
+    input_weight, state_weight, biases, *initial = operands
+    input_bias, state_bias = jnp.split(biases, 2)
+    state_weight = state_weight.T  # XLA would not move this out of the loop.
 
     def advance(state: tuple[Array, ...], from_input: Array) -> tuple[tuple[Array, ...], Array]:
         state = cell(from_input, state[0] @ state_weight + state_bias, state)
         return state, state[0]
 
-    final, outputs = lax.scan(advance, tuple(s[0] for s in initial), x @ input_weight[0].T + input_bias)
-    return outputs[:, None], *(s[None] for s in final)
+    final, outputs = lax.scan(advance, tuple(initial), x @ input_weight.T + input_bias, reverse=reverse)
+    return outputs, *final
+
+
+def recur(cell: Cell, x: Array, *operands: Array | None, **_: Any) -> tuple[Array, ...]:
+    directions = zip(*(operand for operand in operands if operand is not None), strict=True)
+    results = [recur_one_way(cell, x, own, number == 1) for number, own in enumerate(directions)]
+    outputs, *finals = zip(*results, strict=True)
+    return jnp.stack(outputs, 1), *map(jnp.stack, finals)
+
+
+def pad(x: Array, pads: Array, value: Array | None = None, mode: bytes = b"constant") -> Array:
+    return jnp.pad(x, sides(pads.tolist()), mode.decode())
+
+
+def resize(x: Array, _region: None, scales: Array, mode: bytes, **_: Any) -> Array:
+    return jax.image.resize(x, np.multiply(x.shape, scales).astype(int).tolist(), mode.decode())
+
+
+def instance_norm(x: Array, gain: Array, bias: Array, epsilon: float) -> Array:
+    return jax.nn.standardize(x, (2, 3), epsilon=epsilon) * per_channel(gain, x) + per_channel(bias, x)
+
+
+def shuffle_pixels(x: Array, blocksize: int, **_: Any) -> Array:
+    batch, _channels, height, width = x.shape
+    blocks = x.reshape(batch, -1, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
+    return blocks.reshape(batch, -1, height * blocksize, width * blocksize)
+
+
+def top_k(x: Array, k: Array, axis: int, largest: int = 1, **_: Any) -> tuple[Array, ...]:
+    return tuple(lax.top_k(x, k.item())) if largest else (jnp.sort(x, axis)[..., : k.item()],)
+
+
+def short_time_transform(x: Array, step: Array, window: Array, length: Array, **_: Any) -> Array:
+    places = np.arange(0, x.shape[1] - length + 1, step)[:, None] + np.arange(length)
+    spectrum = jnp.fft.rfft(x.reshape(x.shape[:2])[:, places] * window)
+    return jnp.stack([spectrum.real, spectrum.imag], -1)
 
 
 def take_slice(x: Array, starts: Array, ends: Array, axes: Array, steps: Array | None = None) -> Array:
@@ -127,6 +163,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Conv": convolve,
     "ConvTranspose": convolve_transposed,
     "CumSum": lambda x, axis: jnp.cumsum(x, int(axis)),
+    "DepthToSpace": shuffle_pixels,
     "Div": operator.truediv,
     "Erf": lax.erf,
     "Expand": lambda x, shape: jnp.broadcast_to(x, jnp.broadcast_shapes(x.shape, tuple(shape.tolist()))),
@@ -136,14 +173,24 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Gelu": lambda x, **_: jax.nn.gelu(x, approximate=False),
     "Gemm": lambda a, b, c=0, transB=0, **_: a @ (b.T if transB else b) + c,
     "GlobalAveragePool": lambda x: x.mean((2, 3), keepdims=True),
+    "HardSigmoid": lambda x, alpha: jnp.clip(alpha * x + 0.5, 0, 1),
+    "HardSwish": jax.nn.hard_swish,
+    "InstanceNormalization": instance_norm,
     "Identity": lambda x: x,
     "LSTM": partial(recur, lstm_cell),
     "LayerNormalization": layer_norm,
     "LeakyRelu": lambda x, alpha: jax.nn.leaky_relu(x, alpha),
     "MaxPool": partial(pool, -math.inf, lax.max),
+    "Not": jnp.logical_not,
+    "Pad": pad,
     "Relu": jax.nn.relu,
-    "Reshape": lambda x, shape, **_: x.reshape(shape.tolist()),
+    "Reshape": lambda x, shape, **_: x.reshape([n or x.shape[axis] for axis, n in enumerate(shape.tolist())]),
+    "Resize": resize,
+    "STFT": short_time_transform,
     "ScatterElements": scatter_add,
+    "ScatterND": lambda x, indices, updates: jnp.asarray(x)
+    .at[tuple(jnp.moveaxis(indices, -1, 0))]
+    .set(updates),
     "Shape": lambda x: np.array(x.shape),
     "Sigmoid": jax.nn.sigmoid,
     "Slice": take_slice,
@@ -151,6 +198,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "SoftmaxCrossEntropyLoss": cross_entropy,
     "Split": lambda x, sizes, axis: tuple(lax.split(x, sizes.tolist(), axis % x.ndim)),
     "Squeeze": lambda x, axes: jnp.squeeze(x, axes.tolist()),
+    "TopK": top_k,
     "Transpose": lambda x, perm: jnp.transpose(x, perm),
     "Trilu": lambda x, upper: jnp.triu(x) if upper else jnp.tril(x),
     "Unsqueeze": lambda x, axes: jnp.expand_dims(x, axes.tolist()),
@@ -159,11 +207,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 
 def apply(node: onnx.NodeProto, operands: list[Any]) -> Sequence[Any]:
     # Sizes and axes must be known while tracing, so ONNX's own interpreter does the arithmetic on them.
-    if (
-        operands
-        and node.op_type != "Expand"
-        and all(isinstance(x, np.ndarray) and x.size <= 8 for x in operands)
-    ):
+    known = [x for x in operands if isinstance(x, np.ndarray) and (x.size <= 8 or x.dtype.kind in "ib")]
+    if operands and len(known) == len(operands) and node.op_type not in ("Expand", "Loop"):
         sizes = ReferenceEvaluator(node).run(None, dict(zip(node.input, operands, strict=True)))
         return [np.asarray(size) for size in sizes]
     attributes = {attribute.name: get_attribute_value(attribute) for attribute in node.attribute}
