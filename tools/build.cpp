@@ -1,24 +1,71 @@
+#include <algorithm>
 #include <iostream>
 
+#include "base/suggest.h"
 #include "commands.h"
 #include "io/file.h"
 #include "model_arguments.h"
+#include "object/object.h"
 
 namespace toposc {
 namespace {
 
+// What --emit can name.
+struct Product {
+  std::string_view name;
+  std::string_view extension;
+  // Refuses what it cannot make before any work is done, and settles the options that it fixes.
+  void (*prepare)(ModelOptions& options, const std::filesystem::path& output);
+  // Gives a few words on what it wrote.
+  std::string (*save)(Model& model, const std::filesystem::path& output);
+};
+
+void prepare_file(ModelOptions& /*options*/, const std::filesystem::path& output) { check_writable(output); }
+
+std::string save_plan(Model& model, const std::filesystem::path& output) {
+  model.save(output);
+  return cat("runs in ", format_bytes(model.plan().total_bytes()));
+}
+
+void prepare_object(ModelOptions& options, const std::filesystem::path& output) {
+  if (options.compile.device != Device::Cpu || options.compile.threads > 1)
+    fail_usage("an object runs on one thread of a CPU; for more, build a plan and use the runtime library");
+  options.device_is_given = true;
+  object::check_destination(output);
+}
+
+std::string save_object(Model& model, const std::filesystem::path& output) {
+  const Plan plan = model.save_object(output);
+  return cat("runs on ", plan.target, " in ", format_bytes(plan.total_bytes()), ", of which its arena is ",
+             format_bytes(object::arena_bytes(plan)), "; see ", object::header_path(output).string());
+}
+
+constexpr std::array kProducts = {Product{"plan", ".plan", prepare_file, save_plan},
+                                  Product{"obj", ".o", prepare_object, save_object}};
+
+std::vector<std::string> product_names() {
+  std::vector<std::string> names;
+  for (const Product& product : kProducts) names.emplace_back(product.name);
+  return names;
+}
+
 class BuildCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.option("-o,--output", "FILE", store(output_), "Default: the model's name with .plan");
+    arguments.option("-o,--output", "FILE", store(output_), "Default: the model's name with .plan, or .o");
+    arguments.option(
+        "--emit", "KIND", [this](const std::string& name) { choose_product(name); },
+        "plan (the default), or obj: an object file and a C header");
     declare_model(arguments, options_);
     declare_step_choice(arguments, options_);
   }
 
   void run() override {
-    if (output_.empty()) output_ = std::filesystem::path(options_.path).replace_extension(".plan");
-    if (options_.path.extension() != ".plan") check_not_read(output_, options_, {});
-    check_writable(output_);
+    const Product& product = product_ != nullptr ? *product_ : product_for_extension();
+    if (output_.empty()) output_ = std::filesystem::path(options_.path).replace_extension(product.extension);
+    const bool rebuilds_plan = options_.path.extension() == ".plan" && &product == kProducts.data();
+    if (!rebuilds_plan) check_not_read(output_, options_, {});
+    product.prepare(options_, output_);
     options_.rebuild = true;
     Model model(options_);
     if (model.options().graph.purpose == Purpose::Training) {
@@ -27,14 +74,24 @@ class BuildCommand : public Command {
         fail("a built plan must know where its schedule ends: give --total-steps");
       report_fresh_weights(model);
     }
-    model.save(output_);
-    std::cerr << printable(output_.string()) << ": runs in " << format_bytes(model.plan().total_bytes())
-              << '\n';
+    const std::string summary = product.save(model, output_);
+    std::cerr << printable(cat(output_.string(), ": ", summary)) << '\n';
   }
 
  private:
+  void choose_product(const std::string& name) {
+    product_ = std::ranges::find(kProducts, name, &Product::name);
+    if (product_ == kProducts.end()) fail("unknown kind '", name, "'", hint_among(name, product_names()));
+  }
+
+  const Product& product_for_extension() const {
+    const auto* found = std::ranges::find(kProducts, output_.extension().string(), &Product::extension);
+    return found != kProducts.end() ? *found : kProducts.front();
+  }
+
   ModelOptions options_;
   std::filesystem::path output_;
+  const Product* product_ = nullptr;
 };
 
 }  // namespace

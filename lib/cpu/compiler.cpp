@@ -23,11 +23,11 @@ std::filesystem::path module_path() {
        "; use --device vulkan or a built plan");
 }
 
-CompileFunction* load_module() {
+void* module_symbol(const char* name) {
   void* module = dlopen(module_path().c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* symbol = module != nullptr ? dlsym(module, kCompileSymbol) : nullptr;
+  void* symbol = module != nullptr ? dlsym(module, name) : nullptr;
   if (symbol == nullptr) fail("cannot load the CPU compiler: ", dlerror());
-  return reinterpret_cast<CompileFunction*>(symbol);
+  return symbol;
 }
 
 }  // namespace
@@ -54,13 +54,18 @@ KernelCode Compiler::compile(const loop::Function& function, std::string* listin
     code.bytes.assign(cached->begin() + sizeof code.entry, cached->end());
     return code;
   }
-  static CompileFunction* const kCompile = load_module();
+  static auto* const kCompile = reinterpret_cast<CompileFunction*>(module_symbol(kCompileSymbol));
   kCompile(function, target_, code, listing);
   if (use_cache_) {
     std::string entry(reinterpret_cast<const char*>(&code.entry), sizeof code.entry);
     write_cache(key, entry.append(code.bytes.begin(), code.bytes.end()));
   }
   return code;
+}
+
+void write_object(const ObjectSource& source, const std::function<void(std::string_view)>& write) {
+  reinterpret_cast<ObjectFunction*>(module_symbol(kObjectSymbol))(source, find_cpu_target(source.plan.target),
+                                                                  write);
 }
 
 }  // namespace toposc::cpu

@@ -18,4 +18,7 @@ class Compiler {
   std::string key_prefix_;
 };
 
+// Gives `write` a relocatable ELF file that refers to nothing outside itself.
+void write_object(const ObjectSource& source, const std::function<void(std::string_view)>& write);
+
 }  // namespace toposc::cpu

@@ -1,1 +1,1 @@
-toposc_library(model toposc_frontend toposc_onnx toposc_driver toposc_planfile toposc_reference toposc_report)
+toposc_library(model toposc_frontend toposc_onnx toposc_object toposc_planfile toposc_reference toposc_report)

@@ -8,6 +8,7 @@
 #include "io/file.h"
 #include "model/built_options.h"
 #include "model/plan_file.h"
+#include "object/object.h"
 #include "onnx/import.h"
 #include "reference/interpreter.h"
 #include "report/budget.h"
@@ -252,6 +253,15 @@ void Model::save(const std::filesystem::path& path) {
   ModelOptions options = options_;
   if (source_->is_imported) options.graph.dims.clear();
   save_plan_file(path, {file().source(), options, graph(), plan(), code(), values(none)});
+}
+
+Plan Model::save_object(const std::filesystem::path& path) {
+  const TensorMap none;
+  check_weights();
+  Scheduled scheduled = object::schedule(graph(), options_.compile);
+  report::require_within_budget(scheduled.plan, graph());
+  object::save(path, graph(), values(none), scheduled, options_.compile);
+  return std::move(scheduled.plan);
 }
 
 void report_fresh_weights(Model& model, const TensorMap& given) {

@@ -44,6 +44,8 @@ class Model {
   std::unique_ptr<Session> open(const TensorMap& given = {});
   void write_state(Session& session, const TensorMap& given);
   void save(const std::filesystem::path& path);
+  // Plans afresh, as an object file must, and gives that plan.
+  Plan save_object(const std::filesystem::path& path);
 
  private:
   struct Source;

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "cpu/llvm/flat_link.h"
+#include "cpu/llvm/object.h"
 #include "cpu/llvm/translate.h"
 #include "cpu/module.h"
 
@@ -31,29 +32,40 @@ void register_targets() {
   LLVMInitializeAArch64AsmPrinter();
 }
 
-// Setting a machine up costs as much as a small kernel, so each thread keeps its own.
-llvm::TargetMachine& machine_for(const CpuTarget& target) {
+llvm::orc::JITTargetMachineBuilder machine_builder(const CpuTarget& target) {
   static std::once_flag registered;
   std::call_once(registered, register_targets);
+  llvm::orc::JITTargetMachineBuilder builder((llvm::Triple(target.triple)));
+  builder.setCPU(std::string(target.llvm_cpu)).setRelocationModel(llvm::Reloc::PIC_);
+  builder.setCodeModel(llvm::CodeModel::Small);
+  builder.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Standard;
+  return builder;
+}
+
+// Setting a machine up costs as much as a small kernel, so each thread keeps its own.
+llvm::TargetMachine& machine_for(const CpuTarget& target) {
   thread_local std::map<std::string_view, std::unique_ptr<llvm::TargetMachine>> machines;
   std::unique_ptr<llvm::TargetMachine>& machine = machines[target.name];
   if (!machine) {
-    llvm::orc::JITTargetMachineBuilder builder((llvm::Triple(target.triple)));
-    builder.setCPU(std::string(target.llvm_cpu)).setRelocationModel(llvm::Reloc::PIC_);
+    llvm::orc::JITTargetMachineBuilder builder = machine_builder(target);
     // AArch64's usual addressing is relative to a page, and kernels are packed more tightly than that.
-    builder.setCodeModel(builder.getTargetTriple().isAArch64() ? llvm::CodeModel::Tiny
-                                                               : llvm::CodeModel::Small);
-    builder.getOptions().AllowFPOpFusion = llvm::FPOpFusion::Standard;
+    if (builder.getTargetTriple().isAArch64()) builder.setCodeModel(llvm::CodeModel::Tiny);
     machine = llvm::cantFail(builder.createTargetMachine());
   }
   return *machine;
 }
 
+std::unique_ptr<llvm::Module> empty_module(llvm::LLVMContext& context, const std::string& name,
+                                           const llvm::TargetMachine& machine) {
+  auto module = std::make_unique<llvm::Module>(name, context);
+  module->setDataLayout(machine.createDataLayout());
+  module->setTargetTriple(machine.getTargetTriple().str());
+  return module;
+}
+
 std::unique_ptr<llvm::Module> make_module(llvm::LLVMContext& context, const loop::Function& function,
                                           const CpuTarget& target) {
-  auto module = std::make_unique<llvm::Module>("kernel", context);
-  module->setDataLayout(machine_for(target).createDataLayout());
-  module->setTargetTriple(target.triple);
+  auto module = empty_module(context, "kernel", machine_for(target));
   llvm::Function* kernel = translate(function, *module);
   kernel->setDoesNotThrow();
   kernel->addFnAttr("no-builtins");
@@ -77,6 +89,7 @@ std::string listing_of(llvm::Module& module, llvm::TargetMachine& machine) {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] CompileFunction toposc_compile_kernel;
+extern "C" [[gnu::visibility("default")]] ObjectFunction toposc_write_object;
 
 void toposc_compile_kernel(const loop::Function& function, const CpuTarget& target, KernelCode& code,
                            std::string* listing) {
@@ -85,6 +98,17 @@ void toposc_compile_kernel(const loop::Function& function, const CpuTarget& targ
   if (listing != nullptr) *listing = listing_of(*make_module(context, function, target), machine);
   code =
       link_flat(*llvm::cantFail(llvm::orc::SimpleCompiler(machine)(*make_module(context, function, target))));
+}
+
+void toposc_write_object(const ObjectSource& source, const CpuTarget& target,
+                         const std::function<void(std::string_view)>& write) {
+  // What calls the kernels is long and straight: optimising it would take seconds and save nothing.
+  const auto machine = llvm::cantFail(
+      machine_builder(target).setCodeGenOptLevel(llvm::CodeGenOptLevel::None).createTargetMachine());
+  llvm::LLVMContext context;
+  const std::unique_ptr<llvm::Module> module = empty_module(context, source.prefix, *machine);
+  define_object(source, *module);
+  write(llvm::cantFail(llvm::orc::SimpleCompiler(*machine)(*module))->getBuffer());
 }
 
 }  // namespace toposc::cpu

@@ -1,0 +1,1 @@
+toposc_library(object toposc_driver)
