@@ -25,6 +25,25 @@ struct Phases {
     return unshifted.taps * unshifted.count <= aligned.taps * aligned.count ? unshifted : aligned;
   }
 
+  // The same phases, in runs that each have only the taps that lie in the weight.
+  std::vector<Phases> trimmed(const Sliding& sliding) const {
+    if (sliding.taps < sliding.stride) return {*this};
+    std::vector<Phases> runs;
+    for (int64_t r = 0; r < count; ++r) {
+      Phases run = *this;
+      run.lead += r;
+      run.first = -floor_div(run.lead, sliding.stride);
+      run.taps = floor_div(sliding.taps - 1 - run.lead, sliding.stride) - run.first + 1;
+      run.count = 1;
+      if (r > 0 && runs.back().first == run.first && runs.back().taps == run.taps) {
+        ++runs.back().count;
+      } else {
+        runs.push_back(run);
+      }
+    }
+    return runs;
+  }
+
   int64_t shift;
   int64_t lead;
   int64_t first;
@@ -56,22 +75,14 @@ class Convolution {
 
   Value wide(Value narrow, Value weight, Cotangent cotangent = Cotangent::None) const {
     Slidings slidings = slidings_;
-    Slidings backward;
     std::vector<Phases> phases;
     for (Sliding& sliding : slidings) {
       if (sliding.stride > 1 && sliding.dilation > 1)
         weight = undilated(weight, 2 + static_cast<int>(phases.size()), sliding);
-      const Phases& phase = phases.emplace_back(Phases::of(sliding));
-      backward.push_back({.taps = phase.taps,
-                          .dilation = -sliding.dilation,
-                          .before = phase.first,
-                          .windows = phase.blocks});
+      phases.push_back(Phases::of(sliding));
     }
-    Axes labels = {kBatch, kGroup, kWide};
-    for (int i = 0; i < rank(); ++i) labels = joined(labels, {kWindows + i, kPhases + i});
-    Value result =
-        contract(patches(narrow, backward), patch_labels(kNarrow), by_phase(weight, slidings, phases),
-                 joined(weight_labels(), spatial(kPhases)), labels, cotangent == Cotangent::Narrow);
+    const int first_trimmed = repays_trimming(narrow, weight) ? 0 : rank();
+    Value result = wide_by_phase(narrow, weight, cotangent, slidings, phases, first_trimmed);
     result = regroup(result, 1, 3, {groups_ * weight.size(1)});
     for (int i = 0; i < rank(); ++i) {
       const int axis = 2 + i;
@@ -103,6 +114,39 @@ class Convolution {
     window.axes.insert(window.axes.begin() + 1, {1, channels});
     const Shape sizes = joined(each_of(slidings, &Sliding::taps), each_of(slidings, &Sliding::windows));
     return view(x, joined({x.size(0), groups_, channels}, sizes), window);
+  }
+
+  // Trimming takes a kernel for each run of phases, and a copy to interleave them.
+  bool repays_trimming(Value narrow, Value weight) const {
+    constexpr int64_t kFewestChannels = 16;
+    constexpr double kLeastProducts = 1 << 22;
+    return std::min(weight.size(0) / groups_, weight.size(1)) >= kFewestChannels &&
+           static_cast<double>(narrow.count()) * static_cast<double>(weight.count() / weight.size(0)) >=
+               kLeastProducts;
+  }
+
+  // Gives [batch, group, wide channel, q, r, q, r...], with the phases of axes from `axis` on trimmed.
+  Value wide_by_phase(Value narrow, Value weight, Cotangent cotangent, const Slidings& slidings,
+                      std::vector<Phases> phases, int axis) const {
+    if (axis < rank()) {
+      Values parts;
+      for (const Phases& run : phases[axis].trimmed(slidings[axis])) {
+        phases[axis] = run;
+        parts.push_back(wide_by_phase(narrow, weight, cotangent, slidings, phases, axis + 1));
+      }
+      return concat(parts, 4 + (2 * axis));
+    }
+    Slidings backward;
+    Axes labels = {kBatch, kGroup, kWide};
+    for (int i = 0; i < rank(); ++i) {
+      backward.push_back({.taps = phases[i].taps,
+                          .dilation = -slidings[i].dilation,
+                          .before = phases[i].first,
+                          .windows = phases[i].blocks});
+      labels = joined(labels, {kWindows + i, kPhases + i});
+    }
+    return contract(patches(narrow, backward), patch_labels(kNarrow), by_phase(weight, slidings, phases),
+                    joined(weight_labels(), spatial(kPhases)), labels, cotangent == Cotangent::Narrow);
   }
 
   // The weight as [group, narrow channel, wide channel, t..., r...].
