@@ -1,5 +1,4 @@
-// Windows and Fourier transforms. A transform is a product with its matrix, so it suits frames and not
-// whole recordings.
+// Windows and Fourier transforms.
 #include <numbers>
 
 #include "onnx/node.h"
@@ -8,7 +7,6 @@ namespace toposc::onnx {
 namespace {
 
 constexpr double kTurn = 2 * std::numbers::pi;
-constexpr int64_t kMaxTransformLength = 8192;
 
 // weights[0] + weights[1] cos(t) + weights[2] cos(2 t) ...
 Converter cosine_window(const Floats& weights) {
@@ -24,24 +22,9 @@ Converter cosine_window(const Floats& weights) {
 
 // Of x [..., samples, 1 or 2], which holds real and perhaps imaginary parts. Gives [..., results, 2].
 Term fourier_transform(Term x, int64_t length, int64_t results, bool inverse) {
-  if (length < 1 || length > kMaxTransformLength)
-    fail("expected a length from 1 to ", kMaxTransformLength, ", found ", length);
-  Draft& draft = x.draft();
-  // In f32, a long sum of rounded terms would be far less exact than an FFT.
-  const Term samples = cast(slice(x, -2, 0, length), DType::F64);
-  // Reducing in integers keeps the angles exact.
-  const Term steps =
-      op("remainder", {along(arange(draft, samples.size(-2)), 0, 2) * arange(draft, results), length});
-  const Term angles =
-      cast(steps, samples.dtype()) * ((inverse ? kTurn : -kTurn) / static_cast<double>(length));
-  const Term cosines = op("cos", {angles});
-  const Term sines = op("sin", {angles});
-  const auto times = [&](int64_t part, Term matrix) {
-    return op("matmul", {pick(samples, -1, part), matrix});
-  };
-  Terms parts{times(0, cosines), times(0, sines)};
-  if (x.size(-1) == 2) parts = {parts[0] - times(1, sines), parts[1] + times(1, cosines)};
-  return cast(inverse ? stack(parts, -1) / length : stack(parts, -1), x.dtype());
+  const int64_t missing = checked_size(length, "a length", 1) - x.size(-2);
+  const Term samples = missing == 0 ? x : op("pad", {x}, {{"after", Ints{missing}}, {"axis", Ints{-2}}});
+  return slice(op("fft", {samples}, {{"inverse", inverse}}), -2, 0, results);
 }
 
 // Half a spectrum stands for the whole, so each bin but the first and the middle one counts twice.

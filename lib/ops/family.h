@@ -19,6 +19,7 @@ OpFamily shape_ops();
 OpFamily slicing_ops();
 OpFamily indexing_ops();
 OpFamily product_ops();
+OpFamily fourier_ops();
 OpFamily convolution_ops();
 OpFamily pooling_ops();
 OpFamily resampling_ops();

@@ -74,11 +74,33 @@ Value position_of(const Call& call, Value x, const Axes& axes) {
   return length - 1 - cast(first_true(wins, axes), DType::I64);
 }
 
+// Each sum is that of the blocks before its own, and a masked one within it.
+Value running_sums(Value x, int axis) {
+  constexpr int64_t kBlockSize = 8;
+  const int64_t length = x.size(axis);
+  if (length < 2) return x;
+  const int64_t size = std::min(length, kBlockSize);
+  const int64_t count = ceil_div(length, size);
+  const Value blocks = regroup(slice(x, axis, 0, count * size), axis, axis + 1, {count, size});
+  const Shape pairs = joined(blocks.shape(), {size});
+  const int term = blocks.rank();
+  const Value is_counted = positions(x.builder(), pairs, term) <= positions(x.builder(), pairs, axis + 1);
+  Axes as_terms = axes_between(0, term);
+  as_terms[axis + 1] = term;
+  Value sums = sum(select(is_counted, spread(blocks, pairs, as_terms), 0), {term});
+  if (count > 1) {
+    const Value before = slice(running_sums(sum(blocks, {axis + 1}), axis), axis, -1, count);
+    sums = sums + unreduce(before, sums.shape(), {axis + 1});
+  }
+  return slice(regroup(sums, axis, axis + 2, {count * size}), axis, 0, length);
+}
+
 template <ScalarOp kOp>
 Value running(Call& call) {
   const int axis = axis_of(call);
   const bool reverse = call.flag("reverse");
-  Value totals = accumulate(kOp, reverse ? flip(call[0], axis) : call[0], axis);
+  const Value x = reverse ? flip(call[0], axis) : call[0];
+  Value totals = kOp == ScalarOp::Add ? running_sums(x, axis) : accumulate(kOp, x, axis);
   if (call.flag("exclusive"))
     totals = slice(totals, axis, -1, totals.size(axis), 1, identity_of(kOp, totals.dtype()));
   return reverse ? flip(totals, axis) : totals;

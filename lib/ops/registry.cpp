@@ -10,10 +10,10 @@ const std::vector<OpFamily>& op_families() {
   static const std::vector<OpFamily> kFamilies = [] {
     std::vector<OpFamily> families;
     for (const auto family :
-         {arithmetic_ops, logic_ops,       elementary_ops, activation_ops, reduction_ops,
-          sorting_ops,    creation_ops,    shape_ops,      slicing_ops,    indexing_ops,
-          product_ops,    convolution_ops, pooling_ops,    resampling_ops, normalization_ops,
-          attention_ops,  recurrent_ops,   loss_ops,       random_ops,     derivative_ops}) {
+         {arithmetic_ops,  logic_ops,   elementary_ops, activation_ops,    reduction_ops, sorting_ops,
+          creation_ops,    shape_ops,   slicing_ops,    indexing_ops,      product_ops,   fourier_ops,
+          convolution_ops, pooling_ops, resampling_ops, normalization_ops, attention_ops, recurrent_ops,
+          loss_ops,        random_ops,  derivative_ops}) {
       families.push_back(family());
     }
     return families;

@@ -139,6 +139,11 @@ std::vector<Resize> resizes_of(const Call& call) {
                        factor});
     expect_sources(resizes.back());
   }
+  // The last axis is the dearest to resize, so it goes when the tensor is smallest.
+  std::ranges::sort(resizes, {}, [](const Resize& resize) {
+    const bool grows = resize.to > resize.from;
+    return std::pair(grows, grows ? -resize.axis : resize.axis);
+  });
   return resizes;
 }
 

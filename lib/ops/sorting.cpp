@@ -1,5 +1,7 @@
-// Sorting is a bitonic network whose stages are the iterations of a scan, so its graph stays small.
+// Every method here takes signed integer keys [rows, length], and gives the positions [rows, count] of the
+// first `count` keys of each row in ascending order. Equal keys keep their order.
 #include <bit>
+#include <cmath>
 
 #include "graph/scan.h"
 #include "ops/family.h"
@@ -7,96 +9,118 @@
 namespace toposc::lang {
 namespace {
 
-// NaN is the largest.
-Value sorts_below(Value a, Value b) {
-  return is_float(a.dtype()) ? (a < b) | (is_nan(b) & ~is_nan(a)) : a < b;
+// Up to this length, comparing every pair is quicker than a network's many passes.
+constexpr int64_t kLongestCountedRow = 256;
+constexpr int64_t kLongestSortedRow = int64_t{1} << 30;
+
+// Integers of 32 or 64 bits that order as x does. NaN is the largest, and the two zeros are equal.
+Value sort_keys(Value x) {
+  const DType dtype = size_of(x.dtype()) == 8 ? DType::I64 : DType::I32;
+  if (!is_float(x.dtype())) {
+    const bool has_top_bit = is_unsigned_integer(x.dtype()) && size_of(x.dtype()) == size_of(dtype);
+    return has_top_bit ? bitcast(x, dtype) ^ Scalar::lowest(dtype) : cast(x, dtype);
+  }
+  const Value bits = bitcast(cast(x, widened(x.dtype())), dtype);
+  const Value magnitude = bits & Scalar::highest(dtype);
+  return select(is_nan(x), Scalar::highest(dtype), select(bits < 0, -magnitude, magnitude));
 }
 
-// Keys along the last axis, and the positions that they came from, which break ties.
-struct SortRows {
-  Value keys;
-  Value origins;
-  bool descending = false;
+// The padding sorts after every key.
+Value padded_keys(Value keys, int64_t length) {
+  return slice(keys, 1, 0, length, 1, Scalar::highest(keys.dtype()));
+}
 
-  int last() const { return keys.rank() - 1; }
-  int64_t width() const { return keys.size(-1); }
+// A key's rank is the number of those that precede it.
+Value order_by_counting(Value keys, int64_t count) {
+  Builder& builder = keys.builder();
+  const Shape pairs = {keys.size(0), keys.size(1), keys.size(1)};
+  const Value own = spread(keys, pairs, {0, 1});
+  const Value other = spread(keys, pairs, {0, 2});
+  const Value precedes =
+      select(positions(builder, pairs, 2) < positions(builder, pairs, 1), other <= own, other < own);
+  const Shape choices = {keys.size(0), count, keys.size(1)};
+  const Value ranks = spread(sum(cast(precedes, DType::I32), {2}), choices, {0, 2});
+  return sum(select(equal(ranks, positions(builder, choices, 1)), positions(builder, choices, 2), 0), {2});
+}
 
-  template <typename Change>
-  SortRows changed(Change change) const {
-    return {change(keys), change(origins), descending};
-  }
+// Each place along the first axis trades with the one `distance` away, if that puts them in order. Runs of
+// `run` places are ordered forward and backward by turns.
+Value exchanged(Value words, Value distance, Value run) {
+  const Value places = positions(words.builder(), {words.size(0)}, 0);
+  const Value other = take(words, places ^ distance, 0);
+  const Value takes_larger = equal(places & distance, 0) ^ equal(places & run, 0);
+  return select(spread(takes_larger, words.shape(), {0}), maximum(words, other), minimum(words, other));
+}
 
-  Value precede(const SortRows& other) const {
-    const Value below = sorts_below(keys, other.keys);
-    const Value above = sorts_below(other.keys, keys);
-    return select(below | above, descending ? above : below, origins < other.origins);
-  }
-
-  SortRows kept_where(Value keeps, const SortRows& other) const {
-    return {select(keeps, keys, other.keys), select(keeps, origins, other.origins), descending};
-  }
-
-  // Each place trades with the one `distance` away, if that puts them in order. Runs of `run` places are
-  // ordered forward and backward by turns.
-  SortRows exchanged(Value distance, Value run) const {
-    const Value places = cast(positions(keys.builder(), {width()}, 0), origins.dtype());
-    const SortRows other = changed([&](Value x) { return take(x, places ^ distance, last()); });
-    return kept_where(precede(other) ^ equal(places & distance, 0) ^ equal(places & run, 0), other);
-  }
-
-  // Sorts runs of each length in turn from `shortest` to `longest`, each from two of half that length.
-  SortRows merged(int64_t shortest, int64_t longest) const {
-    Ints distances;
-    Ints runs;
-    for (int64_t run = shortest; run <= longest; run *= 2) {
-      for (int64_t distance = run / 2; distance > 0; distance /= 2) {
-        distances.push_back(distance);
-        runs.push_back(run);
-      }
+// A bitonic network, whose stages are the iterations of a scan. It takes two at a time, so that the second
+// can write where the first read.
+Value sorted_by_network(Value words) {
+  Ints distances;
+  Ints runs;
+  for (int64_t run = 2; run <= words.size(0); run *= 2) {
+    for (int64_t distance = run / 2; distance > 0; distance /= 2) {
+      distances.push_back(distance);
+      runs.push_back(run);
     }
-    if (runs.empty()) return *this;
-    Builder& builder = keys.builder();
-    const Values stages = {integer_vector(builder, distances, origins.dtype()),
-                           integer_vector(builder, runs, origins.dtype())};
-    const auto stage = [&](const Values& state, const Values& sizes) {
-      const SortRows next = SortRows{state[0], state[1], descending}.exchanged(sizes[0], sizes[1]);
-      return ScanValues{{next.keys, next.origins}};
-    };
-    const Values sorted = scan(builder, std::ssize(runs), {keys, origins}, stages, stage).carries;
-    return {sorted[0], sorted[1], descending};
   }
-
-  // Of each two sorted runs, keeps the half of their elements that come first, as one sorted run.
-  SortRows halved(int64_t run) const {
-    const auto every_other_run = [&](int first) {
-      return changed([&](Value x) {
-        const Value pairs = regroup(x, last(), last() + 1, {width() / (2 * run), 2, run});
-        return regroup(slice(pairs, last() + 1, first, 1), last(), last() + 3, {width() / 2});
-      });
-    };
-    const SortRows forward = every_other_run(0);
-    const SortRows backward = every_other_run(1);
-    return forward.kept_where(forward.precede(backward), backward).merged(run, run);
-  }
-};
-
-int64_t power_of_two_from(int64_t size) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
+  Builder& builder = words.builder();
+  const int64_t steps = ceil_div(std::ssize(runs), 2);
+  const auto in_pairs = [&](Ints sizes) {
+    sizes.resize(2 * steps, sizes.back());  // To repeat a stage changes nothing.
+    return reshape(integer_vector(builder, sizes, DType::I32), {steps, 2});
+  };
+  const auto step = [](const Values& state, const Values& sizes) {
+    Value next = state[0];
+    for (const int stage : {0, 1}) next = exchanged(next, pick(sizes[0], 0, stage), pick(sizes[1], 0, stage));
+    return ScanValues{{next}};
+  };
+  return scan(builder, steps, {words}, {in_pairs(distances), in_pairs(runs)}, step).carries[0];
 }
 
-// The positions of the first `count` elements in sorted order. Equal elements keep their order.
+// The network sorts words that hold a key of 32 bits above its position. Wider keys are sorted by halves.
+Value order_by_network(Value keys, int64_t count) {
+  if (keys.dtype() == DType::I64) {
+    const Value by_low = order_by_network(sort_keys(cast(keys, DType::U32)), keys.size(1));
+    const Value high = take_along(cast(keys >> 32, DType::I32), by_low, 1);
+    return take_along(by_low, order_by_network(high, count), 1);
+  }
+  const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(keys.size(1))));
+  const Value columns = cast(transpose(padded_keys(keys, length), {1, 0}), DType::I64);
+  const Value words = (columns << 32) | cast(positions(keys.builder(), columns.shape(), 0), DType::I64);
+  return cast(transpose(slice(sorted_by_network(words), 0, 0, count), {1, 0}), DType::I32);
+}
+
+Value order_of_keys(Value keys, int64_t count);
+
+// The first `count` keys lie in the `count` groups whose own first keys come first.
+Value order_by_groups(Value keys, int64_t count, int64_t group_size) {
+  const int64_t rows = keys.size(0);
+  const int64_t group_count = ceil_div(keys.size(1), group_size);
+  const Value groups = reshape(padded_keys(keys, group_count * group_size), {rows, group_count, group_size});
+  const Value best = order_of_keys(reduce(ScalarOp::Min, groups, {2}), count);
+  const Value kept = take_along(best, order_of_keys(best, count), 1);
+  const Value found = order_of_keys(reshape(gather(groups, kept, 1), {rows, count * group_size}), count);
+  return (take_along(kept, found / group_size, 1) * group_size) + (found % group_size);
+}
+
+Value order_of_keys(Value keys, int64_t count) {
+  const int64_t length = keys.size(1);
+  if (length <= kLongestCountedRow) return order_by_counting(keys, count);
+  // This size leaves about as many groups to choose from as keys in the chosen ones.
+  const auto group_size =
+      static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(length / count))));
+  return group_size >= 4 ? order_by_groups(keys, count, group_size) : order_by_network(keys, count);
+}
+
+// The positions of the first `count` elements in sorted order.
 Value sorted_positions(Value x, int axis, bool descending, int64_t count) {
+  const int64_t length = x.size(axis);
+  if (length > kLongestSortedRow) fail("expected at most 2^30 elements to sort, found ", length);
   const int last = x.rank() - 1;
-  // The padding sorts after every element.
-  Scalar padding = descending ? Scalar::lowest(x.dtype()) : Scalar::highest(x.dtype());
-  if (!descending && is_float(x.dtype()))
-    padding = Scalar::real(x.dtype(), std::numeric_limits<double>::quiet_NaN());
-  const Value keys =
-      slice(move_axis(detach(x), axis, last), last, 0, power_of_two_from(x.size(axis)), 1, padding);
-  const int64_t run = power_of_two_from(count);
-  SortRows rows = SortRows{keys, positions(x.builder(), keys.shape(), last), descending}.merged(2, run);
-  while (rows.width() > run) rows = rows.halved(run);
-  return cast(move_axis(slice(rows.origins, last, 0, count), last, axis), DType::I64);
+  const Shape rows = sizes_of(x, other_axes({axis}, x.rank()));
+  const Value keys = reshape(move_axis(sort_keys(detach(x)), axis, last), {element_count(rows), length});
+  const Value order = count == 0 ? slice(keys, 1, 0, 0) : order_of_keys(descending ? ~keys : keys, count);
+  return cast(move_axis(reshape(order, joined(rows, {count})), last, axis), DType::I64);
 }
 
 Value expand_argsort(Call& call) {
