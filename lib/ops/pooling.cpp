@@ -22,9 +22,24 @@ class Pool {
     return view(x, joined(sizes_of(x, axes_between(0, leading(x))), sizes), window(x), fill);
   }
 
-  Value maximum(Value x) const {
-    return reduce(ScalarOp::Max, windows(x, Scalar::lowest(x.dtype())), tap_axes(x));
+  // Windows that overlap much are combined an axis at a time.
+  Value combined(ScalarOp op, Value x) const {
+    const Scalar identity = identity_of(op, x.dtype());
+    if (!repays_separating()) return reduce(op, windows(x, identity), tap_axes(x));
+    int axis = leading(x);
+    for (const Sliding& sliding : slidings_) {
+      primitive::Window window = whole_window(x.rank());
+      window.offsets[axis] = -sliding.before;
+      window.axes[axis].stride = sliding.stride;
+      window.axes.push_back({axis, sliding.dilation});
+      Shape shape = joined(x.shape(), {sliding.taps});
+      shape[axis++] = sliding.windows;
+      x = reduce(op, view(x, shape, window, identity), {x.rank()});
+    }
+    return x;
   }
+
+  Value maximum(Value x) const { return combined(ScalarOp::Max, x); }
 
   // For each window, the first tap that holds its maximum. Padding never does.
   Value winning_taps(Value x, Value maximum) const {
@@ -46,14 +61,29 @@ class Pool {
       sliding.elements += sliding.before + sliding.after;
       sliding.before = 0;
     }
-    const Value sums = sum(windows(x), tap_axes(x));
+    const Value sums = combined(ScalarOp::Add, x);
     if (!counted.overhangs()) return sums / element_count(each_of(slidings_, &Sliding::taps));
     const Value inside = counted.ones(x.builder(), x.dtype());
-    return sums / sum(counted.windows(inside), tap_axes(inside));
+    return sums / counted.combined(ScalarOp::Add, inside);
   }
 
  private:
   int leading(Value x) const { return x.rank() - static_cast<int>(slidings_.size()); }
+
+  // Compares the elements that each way reads for one window.
+  bool repays_separating() const {
+    constexpr double kCostOfAPass = 4;
+    double together = 1;
+    double apart = 0;
+    for (const Sliding& sliding : slidings_) {
+      const auto taps = static_cast<double>(sliding.taps);
+      const double shrinkage =
+          static_cast<double>(sliding.elements) / std::max(static_cast<double>(sliding.windows), 1.0);
+      together *= taps;
+      apart = (apart * shrinkage) + taps + kCostOfAPass;
+    }
+    return apart < together;
+  }
 
   Value ones(Builder& builder, DType dtype) const {
     return builder.full(each_of(slidings_, &Sliding::elements), Scalar::integer(dtype, 1));
