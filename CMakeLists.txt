@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
-project(toposc VERSION 0.1.0 LANGUAGES C CXX)
+project(toposc VERSION 0.1.0 LANGUAGES C CXX
+  DESCRIPTION "Compiles a model graph to a plan whose memory is known to the byte")
 
 option(TOPOSC_LLVM "Build the CPU back end, which needs LLVM 19" ON)
 option(TOPOSC_TESTS "Build the tests" ON)
@@ -16,8 +17,10 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off)
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -ffp-contract=off
+  -ffunction-sections -fdata-sections)
 
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
 
@@ -33,6 +36,9 @@ function(toposc_library name)
   target_link_libraries(toposc_${name} PUBLIC ${ARGN})
 endfunction()
 
+# All that is installed, without the tests.
+add_custom_target(product)
+
 enable_testing()
 file(GLOB parts CONFIGURE_DEPENDS lib/*/CMakeLists.txt */CMakeLists.txt)
 list(FILTER parts EXCLUDE REGEX "/build[^/]*/CMakeLists.txt$")
@@ -40,3 +46,7 @@ foreach(part ${parts})
   cmake_path(GET part PARENT_PATH folder)
   add_subdirectory(${folder})
 endforeach()
+
+install(DIRECTORY graphs DESTINATION ${CMAKE_INSTALL_DATADIR}/toposc)
+install(FILES README.md CHANGELOG.md TYPE DOC)
+include(tools/package.cmake)

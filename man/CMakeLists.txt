@@ -17,6 +17,8 @@ foreach(source ${sources})
   add_custom_command(OUTPUT ${name}.${section} DEPENDS ${source} VERBATIM
     COMMAND ${LOWDOWN} -s -t man --out-no-smarty --parse-no-super -M title=${name} -M section=${section}
             -M "source=toposc ${PROJECT_VERSION}" -o ${name}.${section} ${source})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
   list(APPEND pages ${name}.${section})
 endforeach()
 add_custom_target(man ALL DEPENDS ${pages})
+add_dependencies(product man)

@@ -56,6 +56,7 @@ class BuildCommand : public Command {
     arguments.option(
         "--emit", "KIND", [this](const std::string& name) { choose_product(name); },
         "plan (the default), or obj: an object file and a C header");
+    arguments.suggest("--emit", product_names());
     declare_model(arguments, options_);
     declare_step_choice(arguments, options_);
   }

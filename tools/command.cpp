@@ -75,6 +75,26 @@ void Arguments::at_most_one_of(std::initializer_list<std::string> names) {
   }
 }
 
+std::vector<OptionUsage> Arguments::usage() const {
+  std::vector<OptionUsage> options;
+  for (const CLI::Option* option : parser_.get_options()) {
+    if (!option->nonpositional()) continue;
+    OptionUsage& usage = options.emplace_back();
+    for (const std::string& name : option->get_snames()) usage.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) usage.names.push_back("--" + name);
+    if (option->get_expected_min() > 0) usage.value_name = option->get_type_name();
+    if (suggestions_.contains(usage.names.back())) usage.suggestions = suggestions_.at(usage.names.back());
+  }
+  return options;
+}
+
+std::vector<OptionUsage> options_of(const CommandEntry& command) {
+  CLI::App parser;
+  Arguments arguments(parser);
+  command.make()->declare(arguments);
+  return arguments.usage();
+}
+
 int64_t parse_integer(const std::string& text, int64_t least, int64_t most) {
   int64_t number = 0;
   if (read_number(text, number) != "" || number < least || number > most) {
@@ -107,10 +127,11 @@ int64_t parse_size(const std::string& text) {
   return static_cast<int64_t>(bytes + 1e-3);  // 8.2MB is a hair under 8200000 as a double.
 }
 
-std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> commands, int argc, char** argv) {
+std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> commands, std::string (*version)(),
+                                            int argc, char** argv) {
   CLI::App app("Compiles a model graph to a plan whose memory is known to the byte, and runs or trains it.",
                "toposc");
-  app.set_version_flag("--version", "toposc " TOPOSC_VERSION);
+  app.set_version_flag("--version", version, "Print the version, with those of LLVM and the file formats");
   app.allow_extras()->require_subcommand(0, 1);
   app.get_formatter()->column_width(32);
   std::unique_ptr<Command> chosen;

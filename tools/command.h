@@ -5,9 +5,11 @@
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/error.h"
 
@@ -16,6 +18,12 @@ class App;
 }
 
 namespace toposc {
+
+struct OptionUsage {
+  std::vector<std::string> names;  // With their dashes.
+  std::string value_name;          // Empty for a flag.
+  std::vector<std::string> suggestions;
+};
 
 // Names are spelled "-o,--output". The variables that options are bound to must outlive the parse.
 class Arguments {
@@ -38,10 +46,16 @@ class Arguments {
 
   void required(const std::string& name);
   void at_most_one_of(std::initializer_list<std::string> names);
+  // The values that a shell offers for the option.
+  void suggest(const std::string& name, const auto& values) {
+    suggestions_[name] = {std::begin(values), std::end(values)};
+  }
+  std::vector<OptionUsage> usage() const;
 
  private:
   CLI::App& parser_;
   std::string section_ = "Options";
+  std::map<std::string, std::vector<std::string>> suggestions_;
 };
 
 int64_t parse_integer(const std::string& text, int64_t least, int64_t most = INT64_MAX);
@@ -85,7 +99,10 @@ struct CommandEntry {
   std::unique_ptr<Command> (*make)();
 };
 
+std::vector<OptionUsage> options_of(const CommandEntry& command);
+
 // The command that the arguments name, with its options filled in. Null after --help or --version.
-std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> commands, int argc, char** argv);
+std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> commands, std::string (*version)(),
+                                            int argc, char** argv);
 
 }  // namespace toposc

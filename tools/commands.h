@@ -14,5 +14,8 @@ std::unique_ptr<Command> make_import_command();
 std::unique_ptr<Command> make_diff_command();
 std::unique_ptr<Command> make_devices_command();
 std::unique_ptr<Command> make_schema_command();
+std::unique_ptr<Command> make_completion_command();
+
+std::span<const CommandEntry> all_commands();
 
 }  // namespace toposc

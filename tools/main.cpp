@@ -2,7 +2,12 @@
 #include <iostream>
 
 #include "commands.h"
+#include "cpu/compiler.h"
 #include "diagnostic.h"
+#include "frontend/syntax.h"
+#include "planfile/plan_file.h"
+#include "report/report.h"
+#include "train/checkpoint.h"
 
 namespace toposc {
 namespace {
@@ -17,7 +22,15 @@ constexpr std::array kCommands = {
     CommandEntry{"diff", "Compare the memory of two models or reports", make_diff_command},
     CommandEntry{"devices", "List what --device can name", make_devices_command},
     CommandEntry{"schema", "Print the JSON Schema of the graph file, for editors", make_schema_command},
+    CommandEntry{"completion", "Print the script that completes commands in Bash", make_completion_command},
 };
+
+std::string version_text() {
+  const std::string_view llvm = cpu::llvm_version();
+  return cat("toposc " TOPOSC_VERSION "\n", llvm.empty() ? "built without LLVM" : "LLVM ", llvm,
+             "\nformats: graph ", frontend::kGraphFormatVersion, ", plan ", kPlanFormatVersion,
+             ", checkpoint ", kCheckpointVersion, ", report ", report::kFormatVersion);
+}
 
 ExitStatus report_failure(const Error& error) {
   std::cerr << render(error);
@@ -26,7 +39,8 @@ ExitStatus report_failure(const Error& error) {
 
 ExitStatus run_program(int argc, char** argv) {
   try {
-    if (const std::unique_ptr<Command> command = parse_command_line(kCommands, argc, argv)) command->run();
+    if (const std::unique_ptr<Command> command = parse_command_line(kCommands, version_text, argc, argv))
+      command->run();
     if (!std::cout.flush()) fail("cannot write to standard output");
     return ExitStatus::Done;
   } catch (const Error& error) {
@@ -41,6 +55,9 @@ ExitStatus run_program(int argc, char** argv) {
 }
 
 }  // namespace
+
+std::span<const CommandEntry> all_commands() { return kCommands; }
+
 }  // namespace toposc
 
 int main(int argc, char** argv) { return static_cast<int>(toposc::run_program(argc, argv)); }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cpu_target.h"
 #include "base/suggest.h"
 
 namespace toposc {
@@ -78,6 +79,7 @@ void declare_model_options(Arguments& arguments, ModelOptions& options) {
   arguments.option(
       "--device", "DEVICE", [&](const std::string& text) { parse_device(text, options); },
       "cpu (the default), vulkan[:N] or reference");
+  arguments.suggest("--device", kDeviceNames);
   arguments.option(
       "--budget", "SIZE", [&](const std::string& text) { compile.budget_bytes = parse_size(text); },
       "Fit the plan into this much memory: 64MiB, 1.5GB, 4096");
@@ -85,6 +87,7 @@ void declare_model_options(Arguments& arguments, ModelOptions& options) {
                    "Default: as many as this process may use");
   arguments.option("--target", "CPU", store(compile.target),
                    "Compile for another processor, such as x86-64-v3");
+  arguments.suggest("--target", cpu_target_names());
   arguments.flag(
       "--no-cache", [&] { compile.use_cache = false; },
       "Neither read nor write the cache of compiled kernels");
@@ -112,6 +115,8 @@ void declare_train_settings(Arguments& arguments, ModelOptions& options, bool wi
     if (with_length || (key.name != "epochs" && key.name != "steps"))
       declare_setting(arguments, key, options.graph.train);
   }
+  arguments.suggest("--optimizer", Optimizer::kNames);
+  arguments.suggest("--schedule", LrSchedule::kNames);
   if (with_length) arguments.at_most_one_of({"--epochs", "--steps"});
 }
 

@@ -1,7 +1,6 @@
 #include "base/cpu_target.h"
 
 #include <array>
-#include <vector>
 
 #include "base/error.h"
 
@@ -27,6 +26,12 @@ constexpr std::array<CpuTarget, 8> kTargets = {{
 
 std::span<const CpuTarget> cpu_targets() { return kTargets; }
 
+std::vector<std::string_view> cpu_target_names() {
+  std::vector<std::string_view> names;
+  for (const CpuTarget& target : kTargets) names.push_back(target.name);
+  return names;
+}
+
 bool runs_here(const CpuTarget& target) {
 #if defined(__x86_64__)
   const bool v2 = __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("popcnt");
@@ -45,11 +50,10 @@ bool runs_here(const CpuTarget& target) {
 
 const CpuTarget& find_cpu_target(std::string_view name) {
   const bool wants_native = name.empty() || name == "native";
-  std::vector<std::string_view> names;
   for (const CpuTarget& target : kTargets) {
     if (wants_native ? runs_here(target) : target.name == name) return target;
-    names.push_back(target.name);
   }
+  const std::vector<std::string_view> names = cpu_target_names();
   if (wants_native) fail("this processor is none of the supported targets: ", join(names));
   throw Error(cat("unknown target '", name, "'; the targets are ", join(names)), {}, ExitStatus::BadUsage);
 }

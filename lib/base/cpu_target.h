@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace toposc {
 
@@ -21,6 +22,7 @@ struct CpuTarget {
 };
 
 std::span<const CpuTarget> cpu_targets();
+std::vector<std::string_view> cpu_target_names();
 bool runs_here(const CpuTarget& target);
 // An empty name, or "native", means the best target that runs here.
 const CpuTarget& find_cpu_target(std::string_view name);

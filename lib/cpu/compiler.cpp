@@ -63,6 +63,14 @@ KernelCode Compiler::compile(const loop::Function& function, std::string* listin
   return code;
 }
 
+std::string_view llvm_version() {
+#ifdef TOPOSC_LLVM_VERSION
+  return TOPOSC_LLVM_VERSION;
+#else
+  return {};
+#endif
+}
+
 void write_object(const ObjectSource& source, const std::function<void(std::string_view)>& write) {
   reinterpret_cast<ObjectFunction*>(module_symbol(kObjectSymbol))(source, find_cpu_target(source.plan.target),
                                                                   write);

@@ -18,6 +18,9 @@ class Compiler {
   std::string key_prefix_;
 };
 
+// Empty in a build without LLVM.
+std::string_view llvm_version();
+
 // Gives `write` a relocatable ELF file that refers to nothing outside itself.
 void write_object(const ObjectSource& source, const std::function<void(std::string_view)>& write);
 

@@ -8,7 +8,6 @@ namespace toposc {
 namespace {
 
 constexpr const char* kCheckpointVersionKey = "toposc_checkpoint";
-constexpr std::string_view kCheckpointVersion = "1";
 
 }  // namespace
 

@@ -6,6 +6,8 @@
 
 namespace toposc {
 
+inline constexpr std::string_view kCheckpointVersion = "1";
+
 struct Checkpoint {
   int64_t step = 0;  // How many have been taken.
   TensorMap values;

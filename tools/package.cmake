@@ -1,0 +1,17 @@
+# The Debian package. Its dependencies are read from the binaries; what toposc loads only on demand is optional.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The toposc maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
+  "toposc compiles a graph in JSON or ONNX to a plan that runs or trains on a CPU
+or a Vulkan GPU, within a memory budget. This package has the program, the
+runtime library and its header, the manual and the examples.")
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libvulkan1)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "mesa-vulkan-drivers | vulkan-icd, bash-completion")
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
