@@ -1,5 +1,6 @@
-// The passes trade time for memory at a price, by rough models. The search tries several prices, for each mix
-// of tiling and recomputing, and judges every try by the plan that it really gives.
+// The passes trade time for memory by rough models. The search tries several prices or, under a budget,
+// several divisions of the work between recomputing and tiling, and judges every try by the plan that it
+// really gives.
 #include "driver/budget.h"
 
 #include <algorithm>
@@ -21,15 +22,33 @@ constexpr int64_t kLeanEffort = 4'000;
 constexpr int64_t kBudgetEffort = 40'000;
 
 struct Mix {
-  bool tiles = true;
-  bool recomputes = true;
-  // The passes see neither scratch nor fragmentation, so it can pay to aim below the budget.
-  double aim = 0.9;
+  // How much of the way down to a budget is left to tiles, on a logarithmic scale.
+  double tiled_share = 0;
+  double left_by_inner_tiles = 0.85;
 };
-constexpr std::array<Mix, 6> kMixes = {
-    {{true, true}, {false, true}, {true, false}, {true, true, 0.5}, {true, false, 0.5}, {true, true, 0.25}}};
-// Prices are the fair one times two to a power, up to this.
-constexpr double kHighestPower = 14;
+// The likeliest come first. Those after kMixesWithoutRecomputing differ from them only in what they
+// recompute.
+constexpr std::array<Mix, 14> kMixes = {{{0},
+                                         {1},
+                                         {1, 0.25},
+                                         {1, 0.5},
+                                         {0.5},
+                                         {0.5, 0.25},
+                                         {0.25},
+                                         {0.75},
+                                         {0.375},
+                                         {0.625},
+                                         {0.125},
+                                         {0.875},
+                                         {0.3125},
+                                         {0.4375}}};
+constexpr size_t kMixesWithoutRecomputing = 4;
+// The passes see neither scratch nor reuse in place, so a miss is corrected, up to this many times in all.
+constexpr int kMostAims = 3;
+constexpr size_t kFrugalMixes = 6;
+constexpr int kFrugalSteps = 4;
+// Against the fair price of a byte.
+constexpr double kDearestRecomputing = 1024;
 
 struct Try {
   Strategy strategy;
@@ -50,7 +69,7 @@ void describe_concessions(const Try& lean, Try& chosen) {
     return std::ranges::count_if(of.launches, &Launch::recomputed);
   };
   if (plan.bytes_in(Space::Weight) < before.bytes_in(Space::Weight))
-    plan.concessions.emplace_back("Convolves directly, which takes smaller weights.");
+    plan.concessions.emplace_back("Does more convolutions directly, which takes smaller weights.");
   if (recomputed(plan) > recomputed(before))
     plan.concessions.push_back(
         cat("Recomputes in ", recomputed(plan), " launches instead of ", recomputed(before), "."));
@@ -73,24 +92,35 @@ class PlanSearch {
         settings_(settings),
         budget_(budget),
         fair_price_(fair_byte_price(program, settings.machine)),
+        whole_peak_(peak_live_bytes(program)),
         stages_(std::ssize(program.body) + 1) {}
 
   Try run() const {
     std::vector<Try> tries = lean_tries();
     Try lean = std::ranges::min(tries, {}, &Try::lean_cost);
     if (budget_ == 0) return lean;
-    if (lean.bytes() > budget_) append(tries, aimed_tries(lean));
-    const auto fits = [&](const Try& candidate) { return candidate.bytes() <= budget_; };
-    if (std::ranges::none_of(tries, fits)) tries = frugal_tries(lean);
-    Try chosen = fits(lean) ? lean : std::ranges::min(tries, {}, [&](const Try& candidate) {
-      return std::pair(std::max(candidate.bytes(), budget_), candidate.seconds());
-    });
+    Try chosen = fits(lean) ? lean : within_budget(lean, std::move(tries));
     chosen.scheduled.plan.unconstrained_seconds = lean.seconds();
     describe_concessions(lean, chosen);
     return chosen;
   }
 
  private:
+  bool fits(const Try& candidate) const { return candidate.bytes() <= budget_; }
+
+  // Only tries that do not depend on the budget may be the smallest, so that it is found again when asked
+  // for.
+  Try within_budget(const Try& lean, std::vector<Try> tries) const {
+    const auto is_fit = [&](const Try& candidate) { return fits(candidate); };
+    append(tries, priced_tries());
+    for (const std::vector<Try>& aimed : {aimed_tries(lean), tries_with_smaller_weights(lean)})
+      std::ranges::copy_if(aimed, std::back_inserter(tries), is_fit);
+    if (std::ranges::none_of(tries, is_fit)) append(tries, frugal_tries(lean));
+    return std::ranges::min(tries, {}, [&](const Try& candidate) {
+      return std::pair(std::max(candidate.bytes(), budget_), candidate.seconds());
+    });
+  }
+
   Try attempt(const Strategy& strategy) const { return {strategy, place(program_, strategy, settings_, {})}; }
 
   std::vector<Try> attempt_all(std::vector<Strategy> strategies, int64_t effort) const {
@@ -110,57 +140,104 @@ class PlanSearch {
                        kLeanEffort);
   }
 
-  Strategy strategy_for(const Mix& mix, int64_t target, double power) const {
-    const tensor::MemoryGoal goal = {target, fair_price_ * std::exp2(power)};
-    const Strategy lean = lean_strategy(1);
-    return {mix.recomputes ? goal : lean.recomputing, mix.tiles ? goal : lean.tiling, true, false};
-  }
-
-  // Enlarged weights are given up first. Then, for each mix, this bisects for the lowest price at which it
-  // fits.
-  std::vector<Try> aimed_tries(const Try& lean) const {
-    Strategy plain = lean.strategy;
-    plain.enlarges_weights = false;
-    const auto is_prepared = [](const Plan::Weight& weight) { return weight.prepare != nullptr; };
-    const Try start = std::ranges::any_of(lean.scheduled.plan.weights, is_prepared) ? attempt(plain) : lean;
-    const int64_t arena_budget = budget_ - (start.bytes() - start.arena());
-    if (arena_budget <= 0 || start.bytes() <= budget_) return {start};
-    const int64_t tries = std::max<int64_t>(kBudgetEffort / stages_, 2);
-    const int64_t steps = std::clamp<int64_t>(tries / 2, 1, 5);
-    std::vector<Try> best(std::min<int64_t>(tries / steps, kMixes.size()), start);
-    for_each_in_parallel(best.size(), [&](size_t i) {
-      double too_low = 0;
-      double enough = kHighestPower;
-      for (int step = 0; step < steps; ++step) {
-        const double power = (too_low + enough) / 2;
-        Try next = attempt(strategy_for(
-            kMixes[i], static_cast<int64_t>(kMixes[i].aim * static_cast<double>(arena_budget)) + 1, power));
-        (next.bytes() <= budget_ ? enough : too_low) = power;
-        if (next.bytes() <= budget_ && (best[i].bytes() > budget_ || next.seconds() < best[i].seconds()))
-          best[i] = std::move(next);
-      }
-    });
-    return best;
-  }
-
-  // These do not depend on the budget, so the smallest of them is found again when it is asked for.
-  std::vector<Try> frugal_tries(const Try& lean) const {
+  // A price on every byte near the peak sometimes finds what a target's rough count of bytes rules out.
+  std::vector<Try> priced_tries() const {
     std::vector<Strategy> strategies;
-    for (const int64_t shrink : {16, 4, 64, 2}) {
-      for (const double power : {kHighestPower / 2, kHighestPower, kHighestPower / 4}) {
-        for (const bool recomputes : {true, false})
-          strategies.push_back(strategy_for({true, recomputes}, (lean.arena() / shrink) + 1, power));
-      }
+    for (const double factor : {16, 64, 8, 256, 32, 4096}) {
+      for (const double recomputing : {1.0, std::min(factor, 32.0) / 4})
+        strategies.push_back({lean_strategy(recomputing).recomputing, lean_strategy(factor).tiling, true,
+                              factor > 64 ? 0 : INT64_MAX});
     }
-    std::vector<Try> tries = attempt_all(std::move(strategies), kBudgetEffort / 2);
-    tries.push_back(lean);
+    return stages_ > kLeanEffort ? std::vector<Try>() : attempt_all(std::move(strategies), kBudgetEffort / 4);
+  }
+
+  std::vector<Try> tries_with_smaller_weights(const Try& lean) const {
+    const auto is_prepared = [](const Plan::Weight& weight) { return weight.prepare != nullptr; };
+    if (std::ranges::none_of(lean.scheduled.plan.weights, is_prepared)) return {};
+    Strategy strategy = lean.strategy;
+    strategy.extra_weight_bytes = 0;
+    const Try plain = attempt(strategy);
+    std::vector<Try> tries = aimed_tries(plain);
+    strategy.extra_weight_bytes =
+        budget_ - (plain.bytes() - plain.arena()) - std::max(lean.arena(), plain.arena());
+    if (strategy.extra_weight_bytes > 0) append(tries, aimed_tries(attempt(strategy)));
     return tries;
+  }
+
+  Strategy strategy_for(int64_t target, const Mix& mix, int64_t extra_weight_bytes) const {
+    const double way = std::max(1.0, static_cast<double>(whole_peak_) / static_cast<double>(target));
+    const auto before_tiling =
+        static_cast<int64_t>(static_cast<double>(target) * std::pow(way, mix.tiled_share));
+    const tensor::MemoryGoal recomputing = {before_tiling, kDearestRecomputing * fair_price_};
+    return {mix.tiled_share < 1 ? recomputing : lean_strategy(1).recomputing,
+            {target, fair_price_, mix.left_by_inner_tiles},
+            true,
+            extra_weight_bytes};
+  }
+
+  // Gives each of the first mixes that the effort allows up to `most_turns` tries.
+  std::vector<Try> for_mixes(size_t most_mixes, int64_t most_turns,
+                             const std::function<Try(const Mix&, int64_t turns)>& search) const {
+    const int64_t affordable = std::max<int64_t>(kBudgetEffort / stages_, 2);
+    const int64_t turns = std::min(affordable / 2, most_turns);
+    std::vector<Try> tries;
+    const auto go_up_to = [&](size_t count) {
+      const size_t first = tries.size();
+      tries.resize(std::min<size_t>({count, most_mixes, static_cast<size_t>(affordable / turns)}));
+      for_each_in_parallel(tries.size() - first,
+                           [&](size_t i) { tries[first + i] = search(kMixes[first + i], turns); });
+    };
+    go_up_to(kMixesWithoutRecomputing);
+    if (std::ranges::any_of(tries[0].scheduled.plan.launches, &Launch::recomputed)) go_up_to(kMixes.size());
+    return tries;
+  }
+
+  // The first try that fits, or else the last.
+  Try aim(const Try& start, const Mix& mix, int64_t aims) const {
+    const int64_t arena_budget = budget_ - (start.bytes() - start.arena());
+    // With one aim there is no correcting a miss.
+    int64_t target = arena_budget - (aims == 1 ? arena_budget / 8 : 0);
+    for (int64_t done = 1;; ++done) {
+      Try next = attempt(strategy_for(target, mix, start.strategy.extra_weight_bytes));
+      target -= std::min(next.bytes() - budget_, target / 4) + (done * done * target / 32);
+      if (fits(next) || done == aims || target <= 0) return next;
+    }
+  }
+
+  std::vector<Try> aimed_tries(const Try& start) const {
+    if (fits(start) || start.bytes() - start.arena() >= budget_) return {start};
+    return for_mixes(kMixes.size(), kMostAims,
+                     [&](const Mix& mix, int64_t aims) { return aim(start, mix, aims); });
+  }
+
+  // Bisects for the lowest target that is about met. A far lower one would spend time where the peak is not.
+  Try smallest_for(const Try& lean, const Mix& mix, int64_t steps) const {
+    auto met = static_cast<double>(lean.arena());
+    double missed = met / 128;
+    std::optional<Try> smallest;
+    for (int64_t step = 0; step < steps; ++step) {
+      const double target = std::sqrt(met * missed);
+      Try next = attempt(strategy_for(static_cast<int64_t>(target) + 1, mix, 0));
+      met = std::min(met, static_cast<double>(next.arena()));
+      if (met > 1.2 * target)
+        missed = std::max(target, met / 2);
+      else
+        met = std::min(met, target);
+      if (!smallest || next.bytes() < smallest->bytes()) smallest = std::move(next);
+    }
+    return std::move(smallest).value_or(lean);
+  }
+
+  std::vector<Try> frugal_tries(const Try& lean) const {
+    return for_mixes(kFrugalMixes, kFrugalSteps,
+                     [&](const Mix& mix, int64_t steps) { return smallest_for(lean, mix, steps); });
   }
 
   const tensor::Program& program_;
   const PlanSettings& settings_;
   int64_t budget_;
   double fair_price_;
+  int64_t whole_peak_;
   int64_t stages_;
 };
 

@@ -46,12 +46,12 @@ tensor::Program fuse(const Graph& graph, const tensor::Machine& machine, const C
 Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSettings& settings,
                 const CompileOptions& options) {
   const tensor::Machine& machine = settings.machine;
-  if (strategy.enlarges_weights && machine.packs_weights) use_winograd(program, machine);
+  if (machine.packs_weights) use_winograd(program, machine, strategy.extra_weight_bytes);
   if (strategy.recomputes_first) recompute(program, machine, strategy.recomputing);
   share_scans(program, machine);
   align_scans(program, machine);
   tile_chains(program, machine, strategy.tiling);
-  recompute(program, machine, strategy.recomputing);
+  recompute(program, machine, {strategy.tiling.target_bytes, strategy.recomputing.byte_price});
   split_reductions(program, machine);
   skip_masked_work(program);
   choose_layouts(program, machine);

@@ -15,7 +15,7 @@ struct Strategy {
   tensor::MemoryGoal tiling;
   // Tiles may then take in the copies; the other way round, only what tiles leave is recomputed.
   bool recomputes_first = false;
-  bool enlarges_weights = true;  // To save arithmetic.
+  int64_t extra_weight_bytes = INT64_MAX;  // That may be spent to save arithmetic.
 };
 
 tensor::Program fuse(const Graph& graph, const tensor::Machine& machine, const CompileOptions& options);

@@ -76,10 +76,17 @@ void for_each_in_parallel(size_t count, const std::function<void(size_t)>& work)
 
 Team::Team(int threads, std::function<void(Member&)> script)
     : script_(std::move(script)), progress_(threads) {
-  for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
+  try {
+    for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
+  } catch (...) {
+    close();
+    throw;
+  }
 }
 
-Team::~Team() {
+Team::~Team() { close(); }
+
+void Team::close() {
   is_closing_ = true;
   first_ticket_ = std::numeric_limits<int64_t>::min();
   first_ticket_.notify_all();

@@ -69,6 +69,7 @@ class Team {
 
   int64_t finished() const;
   void serve(int thread);
+  void close();
 
   std::function<void(Member&)> script_;
   std::vector<Progress> progress_;

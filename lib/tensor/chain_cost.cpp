@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 #include <unordered_set>
+#include <utility>
 
 #include "base/lists.h"
 #include "tensor/axes.h"
@@ -19,6 +20,9 @@ constexpr double kShortTileLoss = 0.01;
 constexpr double kTilingLoss = 0.02;
 // Of what the cache could save, the share that tiles within a thread's tile are expected to get.
 constexpr double kInnerTilingShare = 0.8;
+// A byte above the target, for each statement that it is live at, against a byte's usual price.
+constexpr double kExcessPriceFactor = 100;
+constexpr int64_t kManyTiles = 8;  // For each thread.
 // Tiles that do not start on a vector cannot use weights in panels.
 constexpr double kMisalignedSlowdown = 1.15;
 // For a cache line that two threads write.
@@ -64,17 +68,14 @@ Narrowing narrowing_of(const Program& program, const Machine& machine, const Sta
 }
 
 // Each value's bytes, times how likely it is to matter: only what is live near a peak sets the arena's size.
-std::unordered_map<ValueId, double> weigh_values(const Program& program, const Dataflow& flow,
-                                                 int64_t target_bytes) {
+std::unordered_map<ValueId, double> weigh_values(const Program& program, const Dataflow& flow) {
   const std::unordered_map<ValueId, int64_t> peaks = flow.peaks_seen(program);
   int64_t highest = 1;
   for (const auto& [value, peak] : peaks) highest = std::max(highest, peak);
   std::unordered_map<ValueId, double> weighed;
   for (const auto& [value, peak] : peaks) {
-    const double nearness =
-        static_cast<double>(peak) / static_cast<double>(target_bytes > 0 ? target_bytes : highest);
-    weighed[value] = std::min(1.0, nearness * nearness * nearness) *
-                     static_cast<double>(program.values[value].type.bytes());
+    const double nearness = static_cast<double>(peak) / static_cast<double>(highest);
+    weighed[value] = nearness * nearness * nearness * static_cast<double>(program.values[value].type.bytes());
   }
   return weighed;
 }
@@ -110,9 +111,14 @@ double fair_byte_price(const Program& program, const Machine& machine) {
   }
   int64_t bytes = 1;  // A whole number, so that the order of the sum cannot matter.
   for (const auto& [value, weighed] :
-       weigh_values(program, Dataflow(program, program.body, count_uses(program)), 0))
+       weigh_values(program, Dataflow(program, program.body, count_uses(program))))
     bytes += static_cast<int64_t>(weighed);
   return kWorth * seconds / static_cast<double>(bytes);
+}
+
+int64_t peak_live_bytes(const Program& program) {
+  const std::vector<int64_t> live = Dataflow(program, program.body, count_uses(program)).live_bytes(program);
+  return live.empty() ? 0 : std::ranges::max(live);
 }
 
 // What one link of a chain adds, whatever the tile size.
@@ -129,8 +135,13 @@ struct ChainCost::Figures {
   std::vector<Transfer> transfers;
   double reread_bytes = 0;
   double summed_bytes = 0;
-  double shared_rows = 0;  // Of results that outlive the loop, if tiles cut across their rows.
-  double local_price = 0;  // Of the values that become local when the chain reaches this link.
+  double shared_rows = 0;       // Of results that outlive the loop, if tiles cut across their rows.
+  std::vector<ValueId> locals;  // The values that become local when the chain reaches this link.
+  double local_price = 0;
+  // If the chain ends here: what is live all through its loop, and the most of its local values at once.
+  double outer_bytes = 0;
+  double local_bytes = 0;
+  double untiled_penalty = 0;
 };
 
 ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow& flow,
@@ -143,7 +154,8 @@ ChainCost::ChainCost(const Program& program, const Block& block, const Dataflow&
       goal_(goal),
       threads_(threads),
       written_before_(1),
-      weighed_bytes_(weigh_values(program, flow, goal.target_bytes)) {
+      live_(flow.live_bytes(program)),
+      weighed_bytes_(weigh_values(program, flow)) {
   for (size_t position = 0; position < block.size(); ++position) {
     const Stage* stage = block[position].stage();
     seconds_.push_back(stage != nullptr ? stage_seconds(program, machine, stage->nest) : 0);
@@ -178,6 +190,7 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
     if (flow_.usages.at(value).last() != position || !finder_.sweep_if_local(chain, value, position))
       continue;
     const auto bytes = static_cast<double>(program_.values[value].type.bytes());
+    figures.locals.push_back(value);
     figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
     figures.transfers.push_back({bytes, 3 * bytes});
   }
@@ -194,6 +207,46 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
   return figures;
 }
 
+// Convex, so that where the target is out of reach the highest peak still counts most.
+double ChainCost::penalty(double live_bytes) const {
+  const auto target = static_cast<double>(goal_.target_bytes);
+  const double excess = std::max(0.0, live_bytes - target);
+  return target == 0 ? 0 : kExcessPriceFactor * goal_.byte_price * excess * (1 + (excess / target));
+}
+
+void ChainCost::add_memory(const Chain& chain, std::vector<Figures>& figures) const {
+  const auto bytes_made_at = [&](int position) {
+    int64_t bytes = 0;
+    for (const ValueId value : flow_.effects[position].writes) {
+      const Dataflow::Usage& usage = flow_.usages.at(value);
+      if (!usage.escapes && usage.first() == position) bytes += program_.values[value].type.bytes();
+    }
+    return bytes;
+  };
+  int64_t outer = live_[chain.first] - bytes_made_at(chain.first);
+  int64_t local_peak = 0;
+  double untiled_penalty = 0;
+  std::vector<int64_t> local(figures.size());
+  for (int i = 0; i < figures.size(); ++i) {
+    const Link::Role role = chain.links[i].role;
+    if (role == Link::Role::Tiled || role == Link::Role::Before) outer += bytes_made_at(chain.first + i);
+    // A map's result can take the place of an operand that ends there.
+    const bool is_map = role == Link::Role::Tiled && block_[chain.first + i].stage()->nest.reductions.empty();
+    int64_t reusable = is_map ? bytes_made_at(chain.first + i) : 0;
+    for (const ValueId value : figures[i].locals) {
+      const int64_t bytes = program_.values[value].type.bytes();
+      const int last = bytes == reusable && std::exchange(reusable, 0) != 0 ? i - 1 : i;
+      outer -= bytes;
+      for (int link = flow_.usages.at(value).first() - chain.first; link <= last; ++link)
+        local_peak = std::max(local_peak, local[link] += bytes);
+    }
+    untiled_penalty += penalty(static_cast<double>(live_[chain.first + i]));
+    figures[i].outer_bytes = static_cast<double>(outer);
+    figures[i].local_bytes = static_cast<double>(local_peak);
+    figures[i].untiled_penalty = untiled_penalty;
+  }
+}
+
 // Sizes that divide the extent where one is near, about two to an octave.
 std::vector<int64_t> ChainCost::tile_sizes(int64_t extent) const {
   const int64_t lanes = std::max(machine_.vector_bytes / 4, 1);
@@ -201,6 +254,8 @@ std::vector<int64_t> ChainCost::tile_sizes(int64_t extent) const {
   for (int64_t power = 1; power < extent; power *= 2) {
     for (const int64_t count : {power * threads_, 3 * power * threads_, power}) {
       const int64_t even = ceil_div(extent, count);
+      // With many tiles there is no need to come out even between the threads.
+      if (extent % count != 0 && count > kManyTiles * threads_) continue;
       sizes.push_back(even > 2 * lanes && extent % count != 0 ? round_up(even, lanes) : even);
     }
     for (const int64_t size : {power, 3 * power, 5 * power, 7 * power}) {
@@ -224,8 +279,6 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
   const auto shared = [&](double seconds, double among) {
     return std::min(seconds, (seconds / among) + machine_.barrier_seconds) + machine_.launch_seconds;
   };
-  // Part of what one launch writes is read by another thread in the next.
-  const double migration = 3 / machine_.shared_cache_rate;
 
   double gain = tiling.is_parallel ? -machine_.barrier_seconds : 0;
   double overlap = 0;
@@ -243,7 +296,8 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
       const double whole = machine_.seconds_per_byte(footprint / threads);
       double saved = whole - machine_.seconds_per_byte(footprint * fraction / sharers);
       if (tiling.is_parallel)
-        saved = migration + std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
+        saved = machine_.migration_seconds +
+                std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
       gain += bytes / threads * saved;
     }
     if (tiling.is_parallel &&
@@ -257,6 +311,14 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     const double repeated = (reread * (tiles - 1)) + (2 * summed * (tiles + workers));
     tiling.gain = gain - (kExposedTraffic * repeated / threads *
                           machine_.seconds_per_byte((reread + summed) / sharers));
+    if (goal_.target_bytes > 0) {
+      const double shared_bytes = link.outer_bytes + (workers * summed);
+      const double own_bytes = link.local_bytes * (fraction + overlap) * goal_.left_by_inner_tiles;
+      tiling.gain +=
+          link.untiled_penalty - (static_cast<double>(i + 1) * penalty(shared_bytes + (workers * own_bytes)));
+      tiling.room = std::max<int64_t>(
+          1, static_cast<int64_t>((static_cast<double>(goal_.target_bytes) - shared_bytes) / workers));
+    }
     if (i > 0 && tiling.gain > best[i].gain) best[i] = tiling;
   }
 }
@@ -267,6 +329,7 @@ std::vector<Tiling> ChainCost::best_tilings(const Chain& chain) const {
   std::vector<Figures> figures;
   for (int link = 0; link < chain.links.size(); ++link)
     figures.push_back(figures_of(chain, chain.first + link));
+  if (goal_.target_bytes > 0) add_memory(chain, figures);
   for (const int64_t size : tile_sizes(chain.extent)) {
     try_tiling(figures, chain.extent, {size, false}, best);
     if (threads_ > 1) try_tiling(figures, chain.extent, {size, true}, best);

@@ -9,7 +9,8 @@ struct Tiling {
   int64_t size = 0;  // Out of Chain::extent.
   // Threads take whole tiles; otherwise tiles run in turn, and threads share each stage.
   bool is_parallel = false;
-  double gain = 0;  // In seconds, memory included at its price.
+  double gain = 0;   // In seconds, memory included at its price.
+  int64_t room = 0;  // What the target leaves for each worker's own values.
 };
 
 // Weighs what tiles gain (values that stay in cache, fewer barriers, less memory) against what they cost
@@ -26,6 +27,9 @@ class ChainCost {
   struct Figures;
   Figures figures_of(const Chain& chain, int position) const;
 
+  void add_memory(const Chain& chain, std::vector<Figures>& figures) const;
+  double penalty(double live_bytes) const;
+
   std::vector<int64_t> tile_sizes(int64_t extent) const;
   void try_tiling(const std::vector<Figures>& figures, int64_t extent, Tiling tiling,
                   std::vector<Tiling>& best) const;
@@ -39,6 +43,7 @@ class ChainCost {
   int threads_;
   std::vector<double> seconds_;         // By statement, on one thread.
   std::vector<double> written_before_;  // By statement: the bytes that those before it write.
+  std::vector<int64_t> live_;
   std::unordered_map<ValueId, double> weighed_bytes_;
 };
 

@@ -20,6 +20,8 @@ struct Machine {
   double memory_rate = 1.5e10;
   double launch_seconds = 5e-8;
   double barrier_seconds = 6e-7;  // For a launch that threads share.
+  // For a byte that one launch writes and the next reads, when threads share either: some change caches.
+  double migration_seconds = 7.5e-11;
   // Into how many partial results to cut each of `outputs` reductions of `length` terms, when `threads`
   // are free to share them.
   std::function<int64_t(int64_t outputs, int64_t length, bool is_contraction, int threads)> reduction_pieces;

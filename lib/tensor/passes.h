@@ -27,17 +27,22 @@ void fuse_softmax(Program& program, const Machine& machine);
 // Runs what frees memory early, and what only takes memory late.
 void order_for_memory(Program& program);
 
-// Rewrites 3x3 convolutions by fixed weights to take fewer multiplications, where that is much faster.
-void use_winograd(Program& program, const Machine& machine);
+// Rewrites 3x3 convolutions by fixed weights to take fewer multiplications, where that is much faster. Their
+// weights grow, by at most so many bytes in all.
+void use_winograd(Program& program, const Machine& machine, int64_t extra_weight_bytes);
 
-// How hard to try for memory: each byte above the target is worth `byte_price` seconds.
+// How hard to try for memory: a byte near the peak is worth `byte_price` seconds. Recomputing stops at the
+// target, and tiling reaches it at any price.
 struct MemoryGoal {
-  int64_t target_bytes = 0;
+  int64_t target_bytes = 0;  // 0: none.
   double byte_price = 0;
+  double left_by_inner_tiles = 1;  // A guess, of the memory of a tile's own values.
 };
 
 // What a byte is worth when no budget is given: a small part of the time that the program spends on one.
 double fair_byte_price(const Program& program, const Machine& machine);
+
+int64_t peak_live_bytes(const Program& program);
 
 // Computes values again instead of keeping them through the peak.
 void recompute(Program& program, const Machine& machine, const MemoryGoal& goal);

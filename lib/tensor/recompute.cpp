@@ -43,6 +43,7 @@ class RecomputeRound {
   struct Candidate {
     double price = 0;  // Seconds for each byte.
     ValueId value = 0;
+    int wait = 0;                  // The statements from its last use before the peak to its next.
     std::vector<ValueId> sources;  // The values, live at the peak, that it is made from.
   };
 
@@ -99,7 +100,8 @@ class RecomputeRound {
     if (std::ranges::any_of(next, readers.end(),
                             [&](int reader) { return block_[reader].stage() == nullptr; }))
       return std::nullopt;
-    Candidate candidate = {0, value};
+    Candidate candidate = {0, value,
+                           *next - (next == readers.begin() ? usage(value).first() : *std::prev(next))};
     std::vector<ValueId> needed = {value};
     for (size_t i = 0; i < needed.size(); ++i) {
       const std::optional<Nest> recipe = recipe_for(needed[i]);
@@ -154,11 +156,12 @@ class RecomputeRound {
       if (auto candidate = assess(value); candidate && candidate->price <= goal_.byte_price)
         candidates.push_back(std::move(*candidate));
     }
-    std::ranges::sort(candidates, {},
-                      [](const Candidate& candidate) { return std::pair(candidate.price, candidate.value); });
+    std::ranges::sort(candidates, {}, [](const Candidate& candidate) {
+      return std::pair(candidate.price / candidate.wait, candidate.value);
+    });
     for (const Candidate& candidate : candidates) {
       if (excess <= 0) break;
-      if (!join_segment(candidate, goal_.target_bytes > 0 ? goal_.target_bytes / 3 : live_[peak_] / 8))
+      if (!join_segment(candidate, goal_.target_bytes > 0 ? goal_.target_bytes / 2 : live_[peak_] / 8))
         continue;
       dropped_.insert(candidate.value);
       excess -= bytes_of(candidate.value);

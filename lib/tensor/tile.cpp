@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "tensor/chain_cost.h"
 #include "tensor/split.h"
@@ -167,8 +168,9 @@ struct Level {
   Block* block;
   int threads;
   int depth;
-  double rounds;  // How often one thread runs the block in a step.
-  int tilings;    // How many of the loops around it are over tiles.
+  double rounds;         // How often one thread runs the block in a step.
+  int tilings;           // How many of the loops around it are over tiles.
+  int64_t target_bytes;  // For its own values.
 };
 
 // Gives the blocks of the loops in the result, to be tiled in their turn.
@@ -179,7 +181,9 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
   const ChainFinder finder(program, block, flow);
   const auto chosen =
       choose_chains(block, finder, ChainCost(program, block, flow, finder, machine, goal, level.threads));
+  const std::vector<int64_t> live = flow.live_bytes(program);
   Block result;
+  std::vector<int64_t> rooms;  // By statement of the result.
   for (size_t position = 0; position < block.size();) {
     const std::optional<TiledChain>& tiled = chosen[position];
     if (tiled) {
@@ -188,16 +192,19 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
     } else {
       result.push_back(std::move(block[position]));
     }
+    rooms.resize(result.size(),
+                 tiled ? tiled->tiling.room : std::max<int64_t>(goal.target_bytes - live[position], 1));
     position += tiled ? tiled->chain.links.size() : 1;
   }
   block = std::move(result);
   std::vector<Level> inner;
-  for (Statement& statement : block) {
-    Repeat* repeat = statement.repeat();
+  for (size_t position = 0; position < block.size(); ++position) {
+    Repeat* repeat = block[position].repeat();
     if (repeat != nullptr)
       inner.push_back({&repeat->body, repeat->workers > 1 ? 1 : level.threads, level.depth + 1,
                        level.rounds * static_cast<double>(ceil_div(repeat->count, repeat->workers)),
-                       level.tilings + (repeat->is_scan ? 0 : 1)});
+                       level.tilings + (repeat->is_scan ? 0 : 1),
+                       goal.target_bytes > 0 ? rooms[position] : 0});
   }
   return inner;
 }
@@ -205,17 +212,17 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
 }  // namespace
 
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
-  std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0}};
+  std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0, goal.target_bytes}};
   while (!levels.empty()) {
     choose_layouts(program, machine);  // For the vector axes, which tiles should not starve.
     const std::vector<int> use_counts = count_uses(program);
     std::vector<Level> next;
     for (const Level& level : levels) {
       if (level.block->empty() || level.depth >= kDeepestLoop || level.tilings >= kDeepestTiling) continue;
-      // What a loop's own values may take is not known here, so a part of the target stands in for it.
-      // Their memory is paid for once, and their time in every round; and few loops hold the peak.
-      const MemoryGoal share = {goal.target_bytes >> (3 * level.depth),
-                                goal.byte_price / (level.depth == 0 ? 1 : 2 * level.rounds)};
+      // A loop's memory is paid for once, and its time in every round; and few loops hold the peak.
+      const MemoryGoal share = {
+          level.target_bytes, goal.byte_price / (level.depth == 0 ? 1 : 2 * level.rounds),
+          std::pow(goal.left_by_inner_tiles, 1 - (level.tilings / (kDeepestTiling - 1.0)))};
 
       std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
     }

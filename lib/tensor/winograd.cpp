@@ -108,7 +108,13 @@ std::optional<Convolution> match_convolution(Program& program, const Nest& nest)
   return found;
 }
 
-const Transform* best_transform(const Machine& machine, const Nest& nest, const Convolution& convolution) {
+struct Choice {
+  const Transform* transform = nullptr;
+  double seconds_saved = 0;
+  int64_t extra_bytes = 0;
+};
+
+Choice best_transform(const Machine& machine, const Nest& nest, const Convolution& convolution) {
   // Of transforming one point, in multiply-adds; and how much sooner a rewrite must be for its larger
   // weights.
   constexpr double kTransformCost = 24;
@@ -118,8 +124,8 @@ const Transform* best_transform(const Machine& machine, const Nest& nest, const 
   const auto seconds = [&](double work, double weights) {
     return std::hypot(work / machine.operations_per_second, weights * sizeof(float) / machine.memory_rate);
   };
-  double best_seconds = seconds(static_cast<double>(nest.points()), kTaps * kTaps * channels) / kLeastGain;
-  const Transform* best = nullptr;
+  const double direct = seconds(static_cast<double>(nest.points()), kTaps * kTaps * channels);
+  Choice best = {nullptr, direct - (direct / kLeastGain)};
   for (const Transform& transform : kTransforms) {
     const auto points = static_cast<double>(transform.points() * transform.points());
     double patches = 1;
@@ -129,7 +135,9 @@ const Transform* best_transform(const Machine& machine, const Nest& nest, const 
     const double transforming =
         kTransformCost * (extent(convolution.in_channel) + extent(convolution.out_channel));
     const double time = seconds(points * patches * (channels + transforming), points * channels);
-    if (time < best_seconds) std::tie(best_seconds, best) = std::pair(time, &transform);
+    if (direct - time > best.seconds_saved)
+      best = {&transform, direct - time,
+              static_cast<int64_t>((points - (kTaps * kTaps)) * channels * sizeof(float))};
   }
   return best;
 }
@@ -383,25 +391,46 @@ const Nest* padding_of(const Program& program, const Dataflow& flow, Expr image)
 
 }  // namespace
 
-void use_winograd(Program& program, const Machine& machine) {
+void use_winograd(Program& program, const Machine& machine, int64_t extra_weight_bytes) {
   // The epilogue is written out for each element of a patch.
   constexpr size_t kLargestEpilogue = 16;
-  std::optional<Dataflow> flow;
+  struct Candidate {
+    size_t position;
+    Convolution convolution;
+    Choice choice;
+  };
+  std::vector<Candidate> candidates;
+  for (size_t position = 0; position < program.body.size(); ++position) {
+    const Stage* stage = program.body[position].stage();
+    const auto convolution = stage != nullptr ? match_convolution(program, stage->nest) : std::nullopt;
+    if (!convolution || stage->nest.walk_stores(program.algebra).size() > kLargestEpilogue) continue;
+    const Choice choice = best_transform(machine, stage->nest, *convolution);
+    if (choice.transform != nullptr) candidates.push_back({position, *convolution, choice});
+  }
+  std::ranges::sort(candidates, {}, [](const Candidate& candidate) {
+    return std::pair(static_cast<double>(candidate.choice.extra_bytes) / candidate.choice.seconds_saved,
+                     candidate.position);
+  });
+  std::unordered_map<size_t, const Candidate*> chosen;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.choice.extra_bytes > extra_weight_bytes) continue;
+    extra_weight_bytes -= candidate.choice.extra_bytes;
+    chosen[candidate.position] = &candidate;
+  }
+  if (chosen.empty()) return;
+
+  const Dataflow flow(program, program.body, count_uses(program));
   Block result;
-  for (const Statement& statement : program.body) {
-    const Stage* stage = statement.stage();
-    const auto convolution =
-        stage != nullptr && stage->nest.walk_stores(program.algebra).size() <= kLargestEpilogue
-            ? match_convolution(program, stage->nest)
-            : std::nullopt;
-    const Transform* transform = convolution ? best_transform(machine, stage->nest, *convolution) : nullptr;
-    if (transform == nullptr) {
-      result.push_back(statement);
+  for (size_t position = 0; position < program.body.size(); ++position) {
+    const auto found = chosen.find(position);
+    if (found == chosen.end()) {
+      result.push_back(program.body[position]);
       continue;
     }
-    if (!flow) flow.emplace(program, program.body, count_uses(program));
-    ConvolutionRewrite(program, *stage, *convolution, *transform)
-        .append_to(result, padding_of(program, *flow, convolution->image));
+    const Convolution& convolution = found->second->convolution;
+    ConvolutionRewrite(program, *program.body[position].stage(), convolution,
+                       *found->second->choice.transform)
+        .append_to(result, padding_of(program, flow, convolution.image));
   }
   program.body = std::move(result);
   remove_dead_stores(program);
