@@ -13,43 +13,43 @@ using lang::ScanValues;
 using lang::Value;
 using lang::Values;
 
-TEST_CASE("state updates are simultaneous") {
+TEST_CASE("three states that pass their values round each see the old ones") {
   Model model;
-  const Value a = model.state("i64[] = 0");
-  const Value b = model.state("i64[] = 1");
-  const Value total = model.op("add", {a, b});
-  model.builder.set_next(a, b);
-  model.builder.set_next(b, total);
-  model.expect(total, "i64[] = 89", 10);
+  const Values ring = {model.state("i32[] = 3"), model.state("i32[] = 50"), model.state("i32[] = 700")};
+  model.builder.set_next(ring[0], ring[1]);
+  model.builder.set_next(ring[1], ring[2]);
+  model.builder.set_next(ring[2], ring[0] * 2);
+  model.expect(ring[0] + ring[1] + ring[2], "i32[] = 1512", 5);
 }
 
-TEST_CASE("an update in place reads its own reverse") {
+TEST_CASE("a state's next value may read its other elements") {
   Model model;
-  const Value state = model.state("f32[4] = 1 2 3 4");
-  const Value next = model.op("add", {state * 2, model.op("flip", {state})});
-  model.builder.set_next(state, next);
-  model.expect(next, "f32[4] = 21 22 23 24", 2);
+  const Value matrix = model.state("f32[2,2] = 0 8 1 3");
+  const Value row = model.state("f32[3] = 1 0 0");
+  model.builder.set_next(matrix, matrix - transpose(matrix, {1, 0}));
+  model.builder.set_next(row, row + model.op("roll", {row}, {{"shift", 1}, {"axis", 0}}));
+  model.expect(matrix, "f32[2,2] = 0 28 -28 0", 4);
+  model.expect(row, "f32[3] = 1 2 1", 3);
 }
 
-TEST_CASE("a sum longer than f32 can count") {
+TEST_CASE("a sum goes on growing once a term is below its last bit") {
   Model model;
-  const Value ones =
-      model.op("broadcast_to", {model.input("f32[2] = 1")}, {{"shape", lang::Ints{20'000'000, 2}}});
-  model.expect(model.op("mean", {ones}, {{"axis", 0}}), "f32[2] = 1");
+  const Value terms = broadcast_to(model.input("f32[3] = 0.5 -2 0.25"), {18'000'000, 3});
+  model.expect(model.op("sum", {terms}, {{"axis", 0}}), "f32[3] = 9000000 -36000000 4500000");
 }
 
-TEST_CASE("a very deep graph and its gradient") {
+TEST_CASE("a chain of 80,000 nodes is differentiated and compiled on the default stack") {
   Model model;
-  const Value x = model.input("f32[] = 0");
-  Value y = x;
-  for (int link = 0; link < 100'000; ++link) y = y + 1;
-  model.expect(y + model.op("grad", {y, x}), "f32[] = 100001");
+  const Value start = model.input("f32[] = 6");
+  Value end = start;
+  for (int link = 0; link < 80'000; ++link) end = (link % 2 == 0 ? 5 : 2) - end;
+  model.expect(end * model.op("grad", {end, start}), "f32[] = -119994");
 }
 
 TEST_CASE("a failed check names its node") {
   Model model;
-  model.builder.output(
-      "y", model.op("neg", {model.op("gather", {model.input("f32[3]"), model.input("i64[2] = -1 3")})}));
+  const Value rows = model.op("gather", {model.input("f32[6,2]"), model.input("i32[3] = 5 -7 0")});
+  model.builder.output("y", model.op("sum", {rows}));
   for (const Device device : all_devices())
     CHECK_THROWS_WITH_AS(model.run(device), doctest::Contains("'gather'"), Error);
 }
