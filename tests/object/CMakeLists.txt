@@ -1,0 +1,5 @@
+if(TOPOSC_LLVM)
+  toposc_test(object toposc_object toposc_ops)
+  target_sources(test-object PRIVATE ../compiler/harness.cpp ../ops/model.cpp ../ops/table.cpp)
+  add_dependencies(test-object toposc)
+endif()
