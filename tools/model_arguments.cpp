@@ -111,6 +111,13 @@ void declare_inputs(Arguments& arguments, std::vector<std::string>& specificatio
 
 void declare_train_settings(Arguments& arguments, ModelOptions& options, bool with_length) {
   arguments.section("Training");
+  arguments.flag(
+      "--distributed",
+      [&] {
+        options.graph.distributed = true;
+        options.graph.purpose = Purpose::Training;
+      },
+      "Under mpirun, each rank takes one batch of every step");
   for (const TrainKey& key : train_keys()) {
     if (with_length || (key.name != "epochs" && key.name != "steps"))
       declare_setting(arguments, key, options.graph.train);
@@ -128,6 +135,7 @@ void declare_step_choice(Arguments& arguments, ModelOptions& options) {
       "Take the whole training step instead of the outputs");
   arguments.at_most_one_of({"--node", "--train"});
   declare_train_settings(arguments, options, /*with_length=*/false);
+  arguments.at_most_one_of({"--node", "--distributed"});
 }
 
 void check_not_read(const std::filesystem::path& destination, const ModelOptions& options,

@@ -4,11 +4,24 @@
 
 #include "commands.h"
 #include "io/file.h"
+#include "model/plan_file.h"
 #include "model_arguments.h"
+#include "runtime/team.h"
 #include "train/trainer.h"
 
 namespace toposc {
 namespace {
+
+// Drops progress and notes while it lives, since one rank's are enough.
+class Silence {
+ public:
+  explicit Silence(bool is_wanted) {
+    if (is_wanted) std::cerr.setstate(std::ios::failbit);
+  }
+  Silence(const Silence&) = delete;
+  Silence& operator=(const Silence&) = delete;
+  ~Silence() { std::cerr.clear(); }
+};
 
 class TrainCommand : public Command {
  public:
@@ -32,16 +45,38 @@ class TrainCommand : public Command {
   void run() override {
     if (job_.checkpoint.empty() && (job_.resume || job_.checkpoint_every > 0))
       fail_usage("--resume and --checkpoint-every need --checkpoint FILE");
-    check_destinations();
     options_.graph.purpose = Purpose::Training;
-    Model model(options_);
-    if (job_.output.empty() && job_.checkpoint.empty())
-      std::cerr << "note: the weights will not be saved; -o FILE.safetensors saves them\n";
-    const std::string summary = train(std::move(model), job_);
-    (standard_descriptor(job_.log) == STDOUT_FILENO ? std::cerr : std::cout) << summary << '\n';
+    if (options_.graph.distributed) return run_as_rank();
+    Ranks alone;
+    run_on(alone);
   }
 
  private:
+  void run_as_rank() {
+    if (options_.compile.device != Device::Cpu) fail_usage("--distributed works only with --device cpu");
+    const std::unique_ptr<Ranks> ranks = join_mpi_job();
+    if (options_.compile.threads == 0 && !PlanFile::is_plan(options_.path))
+      options_.compile.threads = std::max(1, available_threads() / ranks->neighbours());
+    try {
+      const Silence silence(!ranks->leads());
+      run_on(*ranks);
+    } catch (const Error& error) {
+      throw Error(cat(error.what(), "\nnote: on rank ", ranks->rank(), " of ", ranks->count()),
+                  error.location, error.status);
+    }
+    ranks->leave();
+  }
+
+  void run_on(Ranks& ranks) {
+    if (ranks.leads()) check_destinations();
+    Model model(options_);
+    if (job_.output.empty() && job_.checkpoint.empty())
+      std::cerr << "note: the weights will not be saved; -o FILE.safetensors saves them\n";
+    const std::string summary = train(std::move(model), job_, ranks);
+    if (ranks.leads())
+      (standard_descriptor(job_.log) == STDOUT_FILENO ? std::cerr : std::cout) << summary << '\n';
+  }
+
   void check_destinations() const {
     std::set<std::filesystem::path> seen;
     for (const std::filesystem::path& path : {job_.output, job_.log, job_.page, job_.checkpoint}) {

@@ -34,14 +34,28 @@ class ReverseSweep {
     total = total ? total + cotangent : cotangent;
   }
 
-  void run() {
+  // Passes on the cotangents of the nodes from `first` on.
+  void run_back_to(NodeId first) {
     const int origin = builder_.origin();
-    for (auto id = order_.rbegin(); id != order_.rend(); ++id) {
-      if (!cotangents_.contains(*id) && !results_.contains(*id)) continue;
-      resume_backward(graph_.nodes[*id].origin);
-      pass_on(*id);
+    for (; !order_.empty() && order_.back() >= first; order_.pop_back()) {
+      const NodeId id = order_.back();
+      if (!cotangents_.contains(id) && !results_.contains(id)) continue;
+      resume_backward(graph_.nodes[id].origin);
+      pass_on(id);
     }
     builder_.resume(origin);
+  }
+
+  // Each x's place in `xs`, with the first node that passes a cotangent to it. Latest first.
+  std::vector<std::pair<NodeId, size_t>> first_readers(const Values& xs) const {
+    std::unordered_map<NodeId, NodeId> first;
+    for (const NodeId id : order_) {
+      for (const NodeId input : upstream(graph_, id)) first.try_emplace(input, id);
+    }
+    std::vector<std::pair<NodeId, size_t>> readers;
+    for (const Value x : xs) readers.emplace_back(first[x.id()], readers.size());
+    std::ranges::sort(readers, std::greater());
+    return readers;
   }
 
   Value cotangent_of(NodeId id) const {
@@ -118,7 +132,7 @@ class ReverseSweep {
   Builder& builder_;
   const Graph& graph_;
   std::unordered_set<NodeId> active_;
-  std::vector<NodeId> order_;  // The active nodes that have an active input.
+  std::vector<NodeId> order_;  // The active nodes that have an active input, and have yet to pass on.
   std::unordered_map<NodeId, Value> cotangents_;
   std::map<NodeId, Values> results_;  // The cotangents of each Scan's results.
   std::unordered_map<int, int> backward_origins_;
@@ -126,13 +140,17 @@ class ReverseSweep {
 
 }  // namespace
 
-Values pull_back(const Values& ys, const Values& cotangents, const Values& xs) {
+Values pull_back(const Values& ys, const Values& cotangents, const Values& xs,
+                 const std::function<void(size_t, Value)>& on_found) {
   if (xs.empty()) return {};
   ReverseSweep sweep(ys, xs);
   for (size_t i = 0; i < ys.size(); ++i) sweep.add(ys[i].id(), cotangents[i]);
-  sweep.run();
-  Values found;
-  for (const Value x : xs) found.push_back(sweep.cotangent_of(x.id()));
+  Values found(xs.size());
+  for (const auto& [reader, place] : sweep.first_readers(xs)) {
+    sweep.run_back_to(reader);
+    found[place] = sweep.cotangent_of(xs[place].id());
+    if (on_found && found[place]) on_found(place, found[place]);
+  }
   return found;
 }
 

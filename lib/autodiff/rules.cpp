@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "graph/algebra.h"
+#include "graph/ranks.h"
 
 namespace toposc::lang {
 namespace {
@@ -161,6 +162,12 @@ struct Rule {
 
   Value operator()(const primitive::Check& /*unused*/) const { return cotangent; }
   Value operator()(primitive::After /*unused*/) const { return input == 0 ? cotangent : Value(); }
+
+  Value operator()(primitive::SumOverRanks /*unused*/) const {
+    int64_t offset = 0;
+    for (size_t earlier = 0; earlier < input; ++earlier) offset += in[earlier].count();
+    return reshape(sum_over_ranks({slice(cotangent, 0, offset, in[input].count())})[0], in[input].shape());
+  }
 
   template <typename Other>
   Value operator()(const Other& /*unused*/) const {

@@ -5,6 +5,7 @@
 #include <map>
 #include <numbers>
 
+#include "autodiff/buckets.h"
 #include "autodiff/derivative.h"
 #include "graph/algebra.h"
 
@@ -195,8 +196,9 @@ std::vector<Trained> find_gradients(Value loss) {
     trained.push_back({i, weight});
     weights.push_back(weight);
   }
-  const Values gradients =
-      lang::pull_back({loss}, {builder.full(loss.shape(), Scalar::integer(loss.dtype(), 1))}, weights);
+  const Value one = builder.full(loss.shape(), Scalar::integer(loss.dtype(), 1));
+  const Values gradients = builder.graph().distributed ? lang::gradients_over_ranks(loss, weights)
+                                                       : lang::pull_back({loss}, {one}, weights);
   for (size_t i = 0; i < trained.size(); ++i) {
     if (gradients[i]) trained[i].gradient = cast(gradients[i], widened(gradients[i].dtype()));
   }

@@ -1,5 +1,5 @@
 # The code generator is a module that is loaded on demand, so that a built plan runs without LLVM.
-toposc_library(cpu toposc_loop toposc_runtime toposc_io ${CMAKE_DL_LIBS})
+toposc_library(cpu toposc_loop toposc_runtime toposc_io)
 if(NOT TOPOSC_LLVM)
   return()
 endif()

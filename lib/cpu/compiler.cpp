@@ -8,26 +8,19 @@
 
 #include "base/error.h"
 #include "io/cache.h"
+#include "io/module.h"
 
 namespace toposc::cpu {
 namespace {
 
-// Beside the program in a build folder, and in the library folder once installed.
 std::filesystem::path module_path() {
-  const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  for (const std::filesystem::path& candidate :
-       {folder / kModuleFile, folder / "../lib/toposc" / kModuleFile}) {
-    if (std::filesystem::exists(candidate)) return candidate;
-  }
+  if (const auto path = find_module(kModuleFile)) return *path;
   fail("this toposc cannot compile for a CPU, because it has no ", kModuleFile,
        "; use --device vulkan or a built plan");
 }
 
 void* module_symbol(const char* name) {
-  void* module = dlopen(module_path().c_str(), RTLD_LAZY | RTLD_LOCAL);
-  void* symbol = module != nullptr ? dlsym(module, name) : nullptr;
-  if (symbol == nullptr) fail("cannot load the CPU compiler: ", dlerror());
-  return symbol;
+  return load_symbol(module_path(), RTLD_LAZY | RTLD_LOCAL, name, "the CPU compiler");
 }
 
 }  // namespace

@@ -48,6 +48,8 @@ std::vector<std::vector<Margins>> kernel_margins(const Plan& plan, size_t kernel
 }  // namespace
 
 Scheduled schedule(const Graph& graph, const CompileOptions& options) {
+  if (graph.distributed && options.device != Device::Cpu)
+    throw Error("--distributed works only with --device cpu", {}, ExitStatus::BadUsage);
   const Backend backend = backend_for(options);
   Scheduled scheduled =
       choose_plan(fuse(graph, backend.settings.machine, options), backend.settings, options);

@@ -2,6 +2,7 @@
 
 #include "io/file.h"
 #include "plan/verify.h"
+#include "tensor/exchange.h"
 
 namespace toposc {
 
@@ -54,6 +55,7 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   recompute(program, machine, {strategy.tiling.target_bytes, strategy.recomputing.byte_price});
   split_reductions(program, machine);
   skip_masked_work(program);
+  open_exchanges(program);
   choose_layouts(program, machine);
   dump_program(options, "3-tiled.tensor", program);
   auto sources = std::make_shared<KernelSources>();

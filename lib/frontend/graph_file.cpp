@@ -185,6 +185,7 @@ BuiltGraph GraphFile::build(const GraphOptions& options) const {
   graph.name =
       name != nullptr ? document_.string(*name) : std::filesystem::path(source().path).stem().string();
   graph.training = options.purpose == Purpose::Training;
+  graph.distributed = graph.training && options.distributed;
   Elaborator elaborator(document_, options, built);
   const lang::Values outputs = elaborator.expand(syntax_->top);
   if (options.purpose != Purpose::Inference) {

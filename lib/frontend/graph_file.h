@@ -34,6 +34,7 @@ struct GraphOptions {
   TrainOverrides train;
   int64_t planned_steps = 0;  // The run's length, where it is known: a schedule ends there by default.
   std::optional<Rebatch> rebatch;
+  bool distributed = false;  // For training: one rank's part of a step.
 };
 
 struct BuiltGraph {

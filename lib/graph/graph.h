@@ -63,6 +63,7 @@ struct Graph {
   std::string name;
   // Whether dropout drops, and batch norm uses and records the batch's statistics.
   bool training = false;
+  bool distributed = false;  // It is one rank's part of a training step.
   std::vector<Node> nodes;
   std::vector<Origin> origins = {{}};
   std::vector<Variable> variables;

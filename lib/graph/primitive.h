@@ -108,6 +108,9 @@ struct Check {
 // keeping what was computed from it before. A derivative uses it to recompute instead of saving.
 struct After {};
 
+// The operands' elements end to end, each summed over the ranks of a distributed job. In f32 or f64.
+struct SumOverRanks {};
+
 // Runs `body` `length` times. The operands are the carries' first values, then the sequences, which are
 // cut along their first axis, then values that every iteration sees whole; the body has one variable for
 // each, in that order. Its outputs are the next carries, then values to stack. Only Results read a Scan.
@@ -125,10 +128,10 @@ struct Result {
 
 }  // namespace primitive
 
-using Primitive =
-    std::variant<primitive::Source, primitive::Constant, primitive::Iota, primitive::Composite,
-                 primitive::Map, primitive::Reshape, primitive::View, primitive::Fold, primitive::Concat,
-                 primitive::Reduce, primitive::Contract, primitive::Gather, primitive::Scatter,
-                 primitive::Check, primitive::After, primitive::Scan, primitive::Result>;
+using Primitive = std::variant<primitive::Source, primitive::Constant, primitive::Iota, primitive::Composite,
+                               primitive::Map, primitive::Reshape, primitive::View, primitive::Fold,
+                               primitive::Concat, primitive::Reduce, primitive::Contract, primitive::Gather,
+                               primitive::Scatter, primitive::Check, primitive::After,
+                               primitive::SumOverRanks, primitive::Scan, primitive::Result>;
 
 }  // namespace toposc

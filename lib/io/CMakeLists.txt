@@ -1,4 +1,4 @@
-toposc_library(io toposc_base)
+toposc_library(io toposc_base ${CMAKE_DL_LIBS})
 
 # The static archives come first: each shared library adds to the start-up of every command.
 find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)

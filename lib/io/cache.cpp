@@ -4,20 +4,12 @@
 
 #include <filesystem>
 #include <fstream>
-#include <iomanip>
 
 #include "base/text.h"
-
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "io/digest.h"
 
 namespace toposc {
 namespace {
-
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return cat(std::hex, std::setfill('0'), std::setw(16), hash.high64, std::setw(16), hash.low64);
-}
 
 std::optional<std::filesystem::path> cache_entry(std::string_view key) {
   for (const auto& [variable, folder] :

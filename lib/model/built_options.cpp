@@ -15,6 +15,7 @@ void check_against_built(const ModelOptions& asked, const ModelOptions& built, c
   };
   const CompileOptions& compile = asked.compile;
   require(asked.graph.purpose != Purpose::Training || built.graph.purpose == Purpose::Training, "--train");
+  require(!asked.graph.distributed || built.graph.distributed, "--distributed");
   require(std::ranges::includes(built.graph.dims, asked.graph.dims), "--dim");
   require(asked.graph.nodes.empty() || asked.graph.nodes == built.graph.nodes, "--node");
   require(asked.weights.empty(), "--weights");
@@ -35,6 +36,7 @@ void check_against_built(const ModelOptions& asked, const ModelOptions& built, c
 ModelOptions over_built(ModelOptions asked, const ModelOptions& built) {
   GraphOptions& graph = asked.graph;
   if (built.graph.purpose == Purpose::Training) graph.purpose = Purpose::Training;
+  graph.distributed |= built.graph.distributed;
   graph.dims.insert(built.graph.dims.begin(), built.graph.dims.end());
   graph.train.insert(built.graph.train.begin(), built.graph.train.end());
   if (graph.nodes.empty()) graph.nodes = built.graph.nodes;

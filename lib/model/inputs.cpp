@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/suggest.h"
+#include "graph/ranks.h"
 #include "io/convert.h"
 #include "io/file.h"
 
@@ -65,8 +66,10 @@ class InputLoader {
     }
     if (binds || names.empty()) return;
     if (names[0].empty()) {
-      if (needed_.size() != 1) throw file_error(path, "an .npy file has no name of its own: write NAME=FILE");
-      return load_one(*needed_.begin(), path);
+      std::vector<std::string> own(needed_.begin(), needed_.end());
+      std::erase(own, kRankRowsInput);
+      if (own.size() != 1) throw file_error(path, "an .npy file has no name of its own: write NAME=FILE");
+      return load_one(own.front(), path);
     }
     const std::vector<std::string> declared = declared_inputs(model_);
     if (std::ranges::find_first_of(names, declared) != names.end()) return;

@@ -34,6 +34,7 @@ void add_variables(const PlanContents& contents, PlanWriter& writer) {
 
 Metadata option_notes(const ModelOptions& options) {
   Metadata notes = {{"training", cat(options.graph.purpose == Purpose::Training)},
+                    {"distributed", cat(options.graph.distributed)},
                     {"seed", cat(options.seed.value_or(0))},
                     {"device", cat(static_cast<int>(options.compile.device))},
                     {"target", options.compile.target},
@@ -50,6 +51,7 @@ Metadata option_notes(const ModelOptions& options) {
 ModelOptions built_options(const PlanFile& file) {
   ModelOptions options{.path = file.path(), .seed = std::stoull(file.note("seed"))};
   options.graph.purpose = file.note("training") == "1" ? Purpose::Training : Purpose::Inference;
+  options.graph.distributed = file.note("distributed") == "1";
   options.compile.device = static_cast<Device>(std::stoi(file.note("device")));
   options.compile.target = file.note("target");
   options.compile.threads = std::stoi(file.note("threads"));

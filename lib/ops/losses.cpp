@@ -1,14 +1,21 @@
+#include "graph/ranks.h"
 #include "ops/family.h"
 
 namespace toposc::lang {
 namespace {
+
+// Ranks' losses count by their rows, where they should by their weights. This divisor makes up for that.
+Value total_weight(Value own) {
+  if (!spans_ranks(own.builder())) return own;
+  return sum_over_ranks({unless_idle(own)})[0] * rank_share(own.builder(), own.dtype());
+}
 
 // A mean divides by `weight`, if there is one, and otherwise by the count.
 Value reduced_loss(const Call& call, Value losses, Value weight = {}) {
   if (call.text("reduction") == "none") return losses;
   const Axes all = axes_between(0, losses.rank());
   if (call.text("reduction") == "sum") return sum(losses, all);
-  return weight ? sum(losses, all) / sum(weight, all) : mean_over(losses, all);
+  return weight ? sum(losses, all) / total_weight(sum(weight, all)) : mean_over(losses, all);
 }
 
 // Marks each row's label along the class axis.

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "graph/ranks.h"
 #include "ops/family.h"
 
 namespace toposc::lang {
@@ -135,6 +136,27 @@ Value batch_norm_from_running(const Call& call, int axis) {
          spread(call[4] ? call[4] - moved : -moved, x.shape(), {axis});
 }
 
+// By the statistics of all the ranks' rows together.
+Value batch_norm_over_ranks(const Call& call, int axis, bool tracks) {
+  const Value x = call[0];
+  const Axes axes = other_axes({axis}, x.rank());
+  const Value rows = x.builder().scalar(Scalar::integer(x.dtype(), element_count(sizes_of(x, axes))));
+  const Values totals = sum_over_ranks({unless_idle(sum(x, axes)), unless_idle(rows)});
+  const Value count = totals[1];
+  const Value mean = totals[0] / count;
+  const Value deviation = less_mean(x, mean, axes);
+  const Value squares = sum_over_ranks({unless_idle(sum(deviation * deviation, axes))})[0];
+  if (tracks) {
+    track(call[1], mean, fraction(call, "momentum"));
+    track(call[2], select(count > 1, squares / (count - 1), cast(call[2], x.dtype())),
+          fraction(call, "momentum"));
+  }
+  Value factor = 1 / sqrt(squares / count + call.real("eps"));
+  if (call[3]) factor = factor * call[3];
+  const Value y = deviation * spread(factor, x.shape(), {axis});
+  return call[4] ? y + spread(call[4], x.shape(), {axis}) : y;
+}
+
 Value expand_batch_norm(Call& call) {
   const Value x = call[0];
   const int axis = axis_of(call);
@@ -155,6 +177,7 @@ Value expand_batch_norm(Call& call) {
 
   const Axes axes = other_axes({axis}, x.rank());
   const auto count = static_cast<double>(element_count(sizes_of(x, axes)));
+  if (count > 0 && spans_ranks(call.builder())) return batch_norm_over_ranks(call, axis, tracks);
   if (tracks && count > 0) {
     const Moments batch = moments_of(x, axes, true);
     track(mean, batch.mean, fraction(call, "momentum"));

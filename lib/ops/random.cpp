@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "graph/ranks.h"
 #include "ops/family.h"
 
 namespace toposc::lang {
@@ -58,7 +59,9 @@ Value random_bits(Builder& builder, const Shape& shape) {
     inner = scrambled(inner ^ cast(word, DType::U32));
     outer = scrambled(outer + inner);
   }
-  return scrambled(scrambled(reshape(builder.iota(count, DType::U32), shape) ^ inner) + outer);
+  Value places = reshape(builder.iota(count, DType::U32), shape);
+  if (builder.graph().distributed) places = places + cast(rank_offset(builder, count), DType::U32);
+  return scrambled(scrambled(places ^ inner) + outer);
 }
 
 // Multiples of 2 ^ -precision in [0, 1), each of which the dtype holds exactly.

@@ -5,6 +5,7 @@
 
 #include "plan/placement.h"
 #include "tensor/axes.h"
+#include "tensor/exchange.h"
 #include "tensor/layout.h"
 #include "tensor/to_kernel.h"
 
@@ -69,6 +70,8 @@ class PlanBuilder {
       plan_.faults.push_back(std::move(fault));
     }
     for (int launch = 0; launch < plan_.launches.size(); ++launch) bind_arguments(launch);
+    plan_.exchanges = exchanges_of(program_);
+    for (Exchange& exchange : plan_.exchanges) exchange.buffer = buffer_for(exchange.buffer);
     place_buffers(plan_, settings_.least_alignment);
     return std::move(plan_);
   }

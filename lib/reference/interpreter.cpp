@@ -100,6 +100,12 @@ struct NodeEvaluator {
     throw Error(cat("node '", origin.name, "': ", check.message), origin.location);
   }
   Tensors operator()(primitive::After /*unused*/) const { return {in[0]}; }
+  // The interpreter is always a job's only rank.
+  Tensors operator()(primitive::SumOverRanks /*unused*/) const {
+    Tensors flat;
+    for (const Tensor& part : in) flat.push_back(part.reshaped({part.count()}));
+    return {concat(0, flat, node.type)};
+  }
   Tensors operator()(const primitive::Scan& scan) const { return run_scan(scan, in); }
   Tensors operator()(primitive::Result result) const { return {in[result.index]}; }
 };

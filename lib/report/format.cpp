@@ -39,6 +39,13 @@ Headline time_headline(const Report& report) {
   return time;
 }
 
+Headline exchange_headline(const Report& report) {
+  int64_t bytes = 0;
+  for (const Exchange& exchange : report.exchanges) bytes += exchange.type.bytes();
+  return {"Ranks", format_bytes(bytes),
+          cat("all-reduced in each step, in ", counted(std::ssize(report.exchanges), "bucket"))};
+}
+
 Headline budget_headline(const Report& report) {
   const int64_t spare = report.budget_bytes - report.total_bytes;
   return {"Budget", format_bytes(report.budget_bytes),
@@ -93,6 +100,7 @@ std::string counted(int64_t count, std::string_view thing) {
 
 std::vector<std::string> settings_of(const Report& report) {
   std::vector<std::string> settings = {report.training ? "training step" : "inference", report.device};
+  if (!report.exchanges.empty()) settings.emplace_back("distributed");
   if (!report.target.empty()) settings.push_back(report.target);
   if (report.device == "cpu") settings.push_back(counted(report.threads, "thread"));
   for (const auto* given : {&report.dims, &report.settings}) {
@@ -110,6 +118,7 @@ std::vector<Headline> headlines_of(const Report& report) {
   }
   headlines.push_back(sharing_headline(report));
   headlines.push_back(time_headline(report));
+  if (!report.exchanges.empty()) headlines.push_back(exchange_headline(report));
   if (report.budget_bytes > 0) headlines.push_back(budget_headline(report));
   return headlines;
 }

@@ -155,6 +155,16 @@ std::string loop_json(const Loop& loop) {
       .str();
 }
 
+std::string exchange_json(const Report& report, const Exchange& exchange) {
+  return Fields()
+      .string("name", report.nodes[report.blocks[exchange.buffer].node].label)
+      .integer("tensor", exchange.buffer)
+      .integer("bytes", exchange.type.bytes())
+      .integer("start", exchange.start)
+      .integer("due", exchange.due)
+      .str();
+}
+
 std::string scope_json(const Scope& scope) {
   return Fields()
       .string("name", scope.name)
@@ -177,6 +187,7 @@ std::string point_json(const CurvePoint& point) {
 
 std::string json(const Report& report) {
   const auto describe_step = [&](const Step& step) { return step_json(report, step); };
+  const auto describe_exchange = [&](const Exchange& exchange) { return exchange_json(report, exchange); };
   std::vector<std::string> lines;
   const auto add = [&](std::string_view key, const auto& value) {
     lines.push_back(cat(json_string(key), ": ", value));
@@ -190,6 +201,7 @@ std::string json(const Report& report) {
   add("budget", budget_json(report));
   add("steps", tall_list(each(report.steps, describe_step)));
   add("loops", tall_list(each(report.loops, loop_json)));
+  add("buckets", tall_list(each(report.exchanges, describe_exchange)));
   add("buffers", blocks_json(report, true));
   add("resident", blocks_json(report, false));
   add("scopes", tall_list(each(report.scopes, scope_json)));

@@ -178,7 +178,8 @@ Report make_report(const Plan& plan, const Graph& graph, std::span<const double>
                 .estimated_seconds = plan.estimated_seconds(),
                 .unconstrained_seconds = plan.unconstrained_seconds,
                 .concessions = plan.concessions,
-                .loops = plan.loops};
+                .loops = plan.loops,
+                .exchanges = plan.exchanges};
   report.nodes = std::move(named.nodes);
   add_blocks(report, plan, named);
   add_steps(report, plan, named.of_plan);

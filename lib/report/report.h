@@ -115,6 +115,7 @@ struct Report {
   std::vector<Block> blocks;  // Their `node` is in `nodes`.
   std::vector<Step> steps;
   std::vector<Loop> loops;
+  std::vector<Exchange> exchanges;  // Their `buffer` is in `blocks`.
   std::vector<Scope> scopes;
 
   // For the caller to add.

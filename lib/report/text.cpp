@@ -89,11 +89,21 @@ void add_step_rows(Table& table, const Report& report, int index, const Styles& 
   }
 }
 
+void add_exchange_rows(Table& table, const Report& report, int step, const Styles& styles) {
+  for (const Exchange& exchange : std::ranges::equal_range(report.exchanges, step, {}, &Exchange::start)) {
+    const Block& block = report.blocks[exchange.buffer];
+    table.add({"", "⇄ " + report.nodes[block.node].label, "all_reduce", cat(exchange.type), cat(block.offset),
+               "", cat("summed over the ranks by step ", exchange.due)},
+              styles.accent);
+  }
+}
+
 std::string schedule_text(const Report& report, const Styles& styles) {
   Table table("rlllrrl");
   table.add({"step", "node", "op", "type", "offset", "live", "value"}, styles.strong);
   auto loop = report.loops.begin();
   for (int index = 0; index < std::ssize(report.steps); ++index) {
+    add_exchange_rows(table, report, index, styles);
     const auto later = std::find_if(loop, report.loops.end(), [&](const Loop& l) { return l.first > index; });
     for (; loop != later; ++loop) {
       table.add({"", cat(repeated("│ ", report.steps[index].depth - (later - loop)), "┌ ", describe(*loop))},

@@ -9,6 +9,7 @@
 
 #include "base/cpu_target.h"
 #include "base/error.h"
+#include "runtime/network.h"
 #include "runtime/team.h"
 
 namespace toposc {
@@ -82,6 +83,7 @@ class CpuSession : public Session {
   void step() override {
     if (poison_arena_)
       std::memset(spaces_[static_cast<size_t>(Space::Arena)], 0xFF, plan_.bytes_in(Space::Arena));
+    if (exchanger_) exchanger_->begin_step();
     team_.run();
     const Fault* first = nullptr;
     for (const Fault& fault : plan_.faults) {
@@ -89,6 +91,12 @@ class CpuSession : public Session {
       if (has_failed && first == nullptr) first = &fault;
     }
     if (first != nullptr) throw error_for(plan_, *first);
+  }
+
+  void join(Network& network) override {
+    std::vector<std::byte*> places;
+    for (const Exchange& exchange : plan_.exchanges) places.push_back(address(exchange.buffer));
+    exchanger_.emplace(network, plan_.exchanges, std::move(places));
   }
 
   std::vector<double> profile_step() override {
@@ -212,6 +220,7 @@ class CpuSession : public Session {
   // The team's script.
   void follow(const std::vector<Step>& steps, Team::Member& member) {
     for (const Step& step : steps) {
+      if (!plan_.exchanges.empty() && member.works_alone() && exchanger_) exchanger_->reach(step.launch);
       const auto share = [&] { member.share(run_task, &step, step.tasks, step.width); };
       if (!step.is_shared) {
         if (member.works_alone()) run_alone(step, 0);
@@ -236,6 +245,7 @@ class CpuSession : public Session {
   std::vector<Step> steps_;
   std::vector<Counters> counters_;            // By thread.
   std::vector<std::vector<double>> seconds_;  // By thread, then launch, while profiling.
+  std::optional<Exchanger> exchanger_;
   Team team_;
 };
 

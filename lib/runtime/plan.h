@@ -100,6 +100,15 @@ struct Fault {
   std::string message;
 };
 
+// A sum over the ranks of a distributed job, in place. It starts before the launch `start`, and has to end
+// before the launch `due`. Neither is inside a loop. With one rank there is nothing to do.
+struct Exchange {
+  int buffer = 0;
+  Type type;
+  int start = 0;
+  int due = 0;
+};
+
 struct Plan {
   struct BoundPort {
     Port port;
@@ -127,6 +136,7 @@ struct Plan {
   std::vector<BoundPort> ports;
   std::vector<Weight> weights;
   std::vector<Fault> faults;
+  std::vector<Exchange> exchanges;
 
   std::vector<int64_t> space_bytes = std::vector<int64_t>(kSpaceCount);
   int64_t unplanned_bytes = 0;  // What the graph's intermediates would take if none shared memory.

@@ -23,11 +23,12 @@ void fields(auto& io, Launch& x) {
 }
 void fields(auto& io, Loop& x) { io(x.first, x.last, x.count, x.workers, x.chunk); }
 void fields(auto& io, Fault& x) { io(x.buffer, x.node, x.message); }
+void fields(auto& io, Exchange& x) { io(x.buffer, x.type, x.start, x.due); }
 void fields(auto& io, Plan::BoundPort& x) { io(x.port, x.buffer); }
 void fields(auto& io, Plan::Weight& x) { io(x.buffer, x.graph_node); }
 void fields(auto& io, Plan& x) {
   io(x.name, x.device, x.target, x.threads, x.training, x.nodes, x.buffers, x.launches, x.loops, x.ports,
-     x.weights, x.faults, x.space_bytes, x.unplanned_bytes, x.budget_bytes, x.concessions,
+     x.weights, x.faults, x.exchanges, x.space_bytes, x.unplanned_bytes, x.budget_bytes, x.concessions,
      x.unconstrained_seconds);
 }
 

@@ -8,6 +8,8 @@
 
 namespace toposc {
 
+class Network;
+
 struct Port {
   enum class Kind : uint8_t { Input, State, Output };  // Parameters that a step updates are State.
   std::string name;
@@ -43,6 +45,9 @@ class Session {
   virtual bool overlaps_steps() const { return false; }
   // Then this gives a scalar output of the step before the latest, and waits only for that step.
   virtual Tensor read_previous(size_t /*port*/) { throw std::logic_error("steps do not overlap here"); }
+
+  // From now on, steps carry out the plan's exchanges. The network must outlive the session.
+  virtual void join(Network& /*network*/) { throw std::logic_error("only a CPU plan has exchanges"); }
 
   // Runs one step, and gives the seconds that each of the plan's launches took, over all its iterations.
   virtual std::vector<double> profile_step() = 0;

@@ -29,7 +29,9 @@ int64_t footprint_of(const Graph& graph, NodeId id, const std::vector<int64_t>& 
   }
   if (const auto* constant = node.as<primitive::Constant>())
     return uniform_value(constant->value) ? 0 : node.type.bytes();
-  if (node.as<primitive::Scan>() != nullptr || node.as<primitive::Check>() != nullptr) return kVaries;
+  if (node.as<primitive::Scan>() != nullptr || node.as<primitive::Check>() != nullptr ||
+      node.as<primitive::SumOverRanks>() != nullptr)
+    return kVaries;
   int64_t total = 0;
   for (const NodeId input : graph.dependencies(id)) {
     if (footprints[input] == kVaries) return kVaries;

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/lists.h"
+#include "tensor/exchange.h"
 #include "tensor/folding.h"
 #include "tensor/passes.h"
 #include "tensor/stage_writer.h"
@@ -314,6 +315,14 @@ class GraphLowering {
 
   Expr lower(const primitive::After& /*after*/, const Node& node) {
     return writer_.whole(writer_.copy(node.type.shape, operand(node, 0)));
+  }
+
+  Expr lower(const primitive::SumOverRanks& /*sum*/, const Node& node) {
+    if (outer_ != nullptr) refuse(current_, "needs the other ranks' values, which a scan cannot have");
+    std::vector<std::pair<Expr, Shape>> parts;
+    for (size_t i = 0; i < node.inputs.size(); ++i)
+      parts.emplace_back(operand(node, i), operand_shape(node, i));
+    return writer_.whole(append_exchange(program_, block_, provenance_of(current_), parts));
   }
 
   Expr lower(const primitive::Scan& scan, const Node& node) {

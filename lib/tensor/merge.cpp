@@ -131,13 +131,17 @@ class BlockMerger {
   // A loss's count of labels is known at the start, and the backward pass needs it. Joined with the division
   // of the losses by it, it would hold that pass back until every sample had been through the forward one.
   bool delays_total(const Nest& producer, const Nest& consumer) const {
-    if (producer.reductions.empty() || consumer.points() != 1) return false;
+    // Over several ranks, the count comes out of an exchange instead of a reduction.
+    if ((producer.reductions.empty() && program_.buckets.empty()) || consumer.points() != 1) return false;
     const std::vector<ValueId> totals = program_.effects(producer).writes;
     const auto is_other = [&](ValueId value) {
       return program_.values[value].space == Space::Arena && !contains(totals, value);
     };
-    return std::ranges::any_of(totals, [&](ValueId total) { return readers_left_[total] > 1; }) &&
-           std::ranges::any_of(program_.effects(consumer).reads, is_other);
+    const std::vector<ValueId> reads = program_.effects(consumer).reads;
+    const auto is_awaited = [&](ValueId total) {
+      return readers_left_[total] > std::ranges::count(reads, total);
+    };
+    return std::ranges::any_of(totals, is_awaited) && std::ranges::any_of(reads, is_other);
   }
 
   std::optional<Nest> as_epilogue(const Nest& producer, Nest consumer) {

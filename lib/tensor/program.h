@@ -57,6 +57,12 @@ struct Stage {
 struct Statement;
 using Block = std::vector<Statement>;
 
+// Values that are summed over the ranks together, laid end to end in one.
+struct Bucket {
+  ValueId value = 0;
+  std::vector<ValueId> parts;
+};
+
 // A scan, or the tiles of several stages. See toposc::Loop for the fields.
 struct Repeat {
   int64_t count = 1;
@@ -64,6 +70,7 @@ struct Repeat {
   int64_t chunk = 0;
   bool is_scan = false;
   Block body;
+  std::optional<Bucket> bucket;  // If set, it stands for an exchange: see exchange.h.
 };
 
 struct Statement {
@@ -88,6 +95,7 @@ struct Program {
   std::vector<Provenance> nodes;
   std::vector<Plan::BoundPort> ports;  // `buffer` is a ValueId, here and in `faults`.
   std::vector<Fault> faults;
+  std::vector<ValueId> buckets;  // In the order that every rank sums them.
 
   ValueId add_value(Value value);
   // A new value in the arena, named after `model`.

@@ -1,1 +1,1 @@
-toposc_library(train toposc_model)
+toposc_library(train toposc_model toposc_ranks)

@@ -2,12 +2,26 @@
 
 #include <charconv>
 
+#include "graph/ranks.h"
 #include "io/file.h"
 
 namespace toposc {
 namespace {
 
 constexpr const char* kCheckpointVersionKey = "toposc_checkpoint";
+
+std::string name_on(int rank, const std::string& name) { return cat("rank.", rank, ".", name); }
+
+// Gives every rank the value that rank `from` has under this name, if it has one of that type.
+std::optional<Tensor> value_from(Ranks& ranks, int from, const TensorMap& values, const std::string& name,
+                                 const Type& type) {
+  const auto found = values.find(name);
+  if (!ranks.any(ranks.rank() == from && found != values.end() && found->second.type() == type))
+    return std::nullopt;
+  const Tensor value = ranks.rank() == from ? found->second : Tensor(type);
+  ranks.broadcast(value.bytes(), from);
+  return value;
+}
 
 }  // namespace
 
@@ -47,6 +61,36 @@ Checkpoint load_checkpoint(const std::filesystem::path& path, const Metadata& ru
     }
   }
   return checkpoint;
+}
+
+void gather_own_states(Ranks& ranks, const Graph& graph, const TensorMap& state, TensorMap& values) {
+  if (ranks.count() == 1) return;
+  for (const int index : states_of_one_rank(graph)) {
+    const Variable& variable = graph.variables[index];
+    for (int rank = 1; rank < ranks.count(); ++rank) {
+      const auto value = value_from(ranks, rank, state, variable.name, graph.type_of(variable.node));
+      if (value && ranks.leads()) values[name_on(rank, variable.name)] = *value;
+    }
+  }
+}
+
+Checkpoint share_checkpoint(Ranks& ranks, const Graph& graph, const Checkpoint& loaded) {
+  if (ranks.count() == 1) return loaded;
+  Checkpoint own = {loaded.step};
+  ranks.broadcast(std::as_writable_bytes(std::span(&own.step, 1)), 0);
+  for (const Variable& variable : graph.variables) {
+    if (const auto value = value_from(ranks, 0, loaded.values, variable.name, graph.type_of(variable.node)))
+      own.values[variable.name] = *value;
+  }
+  for (const int index : states_of_one_rank(graph)) {
+    const Variable& variable = graph.variables[index];
+    for (int rank = 1; rank < ranks.count(); ++rank) {
+      const auto value =
+          value_from(ranks, 0, loaded.values, name_on(rank, variable.name), graph.type_of(variable.node));
+      if (value && ranks.rank() == rank) own.values[variable.name] = *value;
+    }
+  }
+  return own;
 }
 
 }  // namespace toposc

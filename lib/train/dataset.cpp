@@ -19,7 +19,8 @@ bool differs_only_in_rows(const Shape& a, const Shape& b) {
 
 }  // namespace
 
-Dataset::Dataset(Model& model, const TensorMap& given, bool drop_last) : drops_last_(drop_last) {
+Dataset::Dataset(Model& model, const TensorMap& given, bool drop_last, int ranks)
+    : ranks_(ranks), rows_(ranks), drops_last_(drop_last) {
   TensorMap whole = given;
   for (const Port& input : model.inputs()) {
     const auto found = whole.find(input.name);
@@ -31,7 +32,7 @@ Dataset::Dataset(Model& model, const TensorMap& given, bool drop_last) : drops_l
   std::erase_if(given_, [&](const auto& input) {
     return columns_.contains(input.first) || !given.contains(input.first);
   });
-  if (batches() == 0) fail("the data set has ", rows_, " rows, too few for one batch of ", batch_rows_);
+  if (steps() == 0) fail("the data set has ", rows_, " rows, too few for one batch of ", step_rows());
   check_fixed_inputs(model);
 }
 
@@ -71,7 +72,7 @@ std::set<std::string> Dataset::column_names() const {
 }
 
 std::span<const int64_t> Batches::rows_of(int64_t step) {
-  const int64_t epoch = dataset_.columns().empty() ? 0 : step / dataset_.batches();
+  const int64_t epoch = dataset_.columns().empty() ? 0 : step / dataset_.steps();
   if (epoch != epoch_) {
     epoch_ = epoch;
     order_.resize(dataset_.rows());
@@ -79,12 +80,12 @@ std::span<const int64_t> Batches::rows_of(int64_t step) {
     Random random(seed_.value_or(0), cat("epoch ", epoch));
     for (size_t i = order_.size(); seed_ && i > 1; --i) std::swap(order_[i - 1], order_[random.below(i)]);
   }
-  const int64_t first = step % dataset_.batches() * dataset_.batch_rows();
-  return std::span(order_).subspan(first, std::min(dataset_.batch_rows(), dataset_.rows() - first));
+  const int64_t first = step % dataset_.steps() * dataset_.step_rows();
+  return std::span(order_).subspan(first, std::min(dataset_.step_rows(), dataset_.rows() - first));
 }
 
 std::span<const int64_t> Batches::rows_after(int64_t step) {
-  const bool ends_epoch = !dataset_.columns().empty() && (step + 1) % dataset_.batches() == 0;
+  const bool ends_epoch = !dataset_.columns().empty() && (step + 1) % dataset_.steps() == 0;
   return ends_epoch ? std::span<const int64_t>() : rows_of(step + 1);
 }
 

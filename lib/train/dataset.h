@@ -8,17 +8,19 @@ namespace toposc {
 // they stay mapped in their own dtype, and are cut into batches. The rest are the same at every step.
 class Dataset {
  public:
-  Dataset(Model& model, const TensorMap& given, bool drop_last = false);
+  // A step takes a batch for each of the ranks.
+  Dataset(Model& model, const TensorMap& given, bool drop_last = false, int ranks = 1);
 
   const TensorMap& given() const { return given_; }  // The rest, where they are not left to their default.
   const TensorMap& columns() const { return columns_; }
   std::set<std::string> column_names() const;
 
-  // Without columns, these are all 1.
+  // Without columns, there is one row for each rank.
   int64_t rows() const { return rows_; }
   int64_t batch_rows() const { return batch_rows_; }
-  int64_t batches() const { return drops_last_ ? rows_ / batch_rows_ : ceil_div(rows_, batch_rows_); }
-  // The rows of a last batch that is not full, or 0.
+  int64_t step_rows() const { return batch_rows_ * ranks_; }
+  int64_t steps() const { return drops_last_ ? rows_ / step_rows() : ceil_div(rows_, step_rows()); }
+  // The rows of a last batch that is not full, or 0. Ranks take full batches while the rows last.
   int64_t short_rows() const { return drops_last_ ? 0 : rows_ % batch_rows_; }
 
  private:
@@ -27,7 +29,8 @@ class Dataset {
 
   TensorMap given_;
   TensorMap columns_;
-  int64_t rows_ = 1;
+  int ranks_;
+  int64_t rows_;
   int64_t batch_rows_ = 1;
   bool drops_last_;
 };

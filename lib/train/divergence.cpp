@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "reference/interpreter.h"
+#include "train/agreement.h"
 
 namespace toposc {
 namespace {
@@ -51,7 +52,7 @@ bool has_nan(const Tensor& tensor) {
 }
 
 // `values` holds the step's inputs and its old state.
-Error explain_divergence(Model& model, const TensorMap& values, int64_t step) {
+std::optional<Error> first_bad_node(Model& model, const TensorMap& values, int64_t step) {
   const Graph& graph = model.graph();
   const std::vector<bool> live = live_nodes(graph);
   std::vector<NodeId> nodes;
@@ -67,10 +68,7 @@ Error explain_divergence(Model& model, const TensorMap& values, int64_t step) {
     if (health[bad] == Health::Finite && variable.next != kNoNode && health[variable.next] == Health::Nan)
       bad = variable.next;
   }
-  if (health[bad] == Health::Finite) {
-    return Error(
-        cat("step ", step, " is not finite on this device, though it is on the reference interpreter"));
-  }
+  if (health[bad] == Health::Finite) return std::nullopt;
   const NodeId source = source_of(graph, health, bad, health[bad]);
   std::string message = cat("step ", step, ": the first ", health[bad] == Health::Nan ? "NaN" : "infinity",
                             " is in ", describe_node(graph, source));
@@ -85,13 +83,14 @@ bool any_has_nan(const TensorMap& tensors) {
   return std::ranges::any_of(tensors, [](const auto& named) { return has_nan(named.second); });
 }
 
-Error find_divergence(BatchRunner& runner, Batches& batches, const Checkpoint& start, int64_t noticed_step) {
+void explain_divergence(BatchRunner& runner, Batches& batches, Ranks& ranks, const Checkpoint& start,
+                        int64_t noticed_step) {
   const auto replay = [&](int64_t end, bool stops_at_nan) {
     runner.start(start.values);
     int64_t step = start.step;
     for (; step < end; ++step) {
       runner.step(batches.rows_of(step));
-      if (stops_at_nan && any_has_nan(runner.state())) break;
+      if (stops_at_nan && ranks.any(any_has_nan(runner.state()))) break;
     }
     return step;
   };
@@ -100,7 +99,8 @@ Error find_divergence(BatchRunner& runner, Batches& batches, const Checkpoint& s
   const std::span<const int64_t> rows = batches.rows_of(culprit);
   TensorMap values = runner.state();
   values.merge(runner.inputs_for(rows));
-  return explain_divergence(runner.model_for(rows), values, culprit + 1);
+  fail_if_any(ranks, first_bad_node(runner.model_for(rows), values, culprit + 1));
+  fail("step ", culprit + 1, " is not finite on this device, though it is on the reference interpreter");
 }
 
 }  // namespace toposc

@@ -12,6 +12,7 @@ bool any_has_nan(const TensorMap& tensors);
 // would slow all runs, so this one goes again from `start`, to the same bits, until the first step whose loss
 // is not finite or whose new state has a NaN. The reference interpreter takes that step, and the error names
 // the node where the value arises.
-Error find_divergence(BatchRunner& runner, Batches& batches, const Checkpoint& start, int64_t noticed_step);
+[[noreturn]] void explain_divergence(BatchRunner& runner, Batches& batches, Ranks& ranks,
+                                     const Checkpoint& start, int64_t noticed_step);
 
 }  // namespace toposc

@@ -32,6 +32,12 @@ void RunningMeans::add(const std::vector<double>& values, int64_t rows) {
   rows_ += static_cast<double>(rows);
 }
 
+void RunningMeans::pool(Ranks& ranks, size_t count) {
+  sums_.resize(count);
+  ranks.sum(sums_);
+  ranks.sum({&rows_, 1});
+}
+
 std::vector<double> RunningMeans::means() const {
   std::vector<double> means = sums_;
   for (double& mean : means) mean /= rows_;

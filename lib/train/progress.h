@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ranks/ranks.h"
 #include "train/log.h"
 
 namespace toposc {
@@ -8,6 +9,8 @@ namespace toposc {
 class RunningMeans {
  public:
   void add(const std::vector<double>& values, int64_t rows);
+  // Adds what the other ranks have added. Each step gave `count` values.
+  void pool(Ranks& ranks, size_t count);
   std::vector<double> means() const;
 
  private:

@@ -9,6 +9,7 @@
 #include "io/file.h"
 #include "model/inputs.h"
 #include "report/training_page.h"
+#include "train/agreement.h"
 #include "train/checkpoint.h"
 #include "train/divergence.h"
 #include "train/interruption.h"
@@ -27,14 +28,15 @@ constexpr int64_t kReportsWithoutEpochs = 10;
 
 class Trainer {
  public:
-  Trainer(Model& model, const Dataset& dataset, const TrainJob& job, int64_t total_steps)
+  Trainer(Model& model, const Dataset& dataset, const TrainJob& job, Ranks& ranks, int64_t total_steps)
       : model_(model),
         dataset_(dataset),
         job_(job),
+        ranks_(ranks),
         total_steps_(total_steps),
-        period_(dataset.columns().empty() ? ceil_div(total_steps, kReportsWithoutEpochs) : dataset.batches()),
+        period_(dataset.columns().empty() ? ceil_div(total_steps, kReportsWithoutEpochs) : dataset.steps()),
         batches_(dataset, job.shuffle ? std::optional(model.seed()) : std::nullopt),
-        runner_(model, dataset),
+        runner_(model, dataset, ranks),
         latest_{output_names(model.graph()), {}} {
     if (!job.validation.empty()) validator_.emplace(model, dataset, job.validation);
   }
@@ -51,7 +53,7 @@ class Trainer {
         bar.clear();
         interruption.reset();
         std::cerr << "step " << step_ << " is not finite; looking for the cause\n";
-        throw find_divergence(runner_, batches_, last_checkpoint(), step_);
+        explain_divergence(runner_, batches_, ranks_, last_checkpoint(), step_);
       }
       if (const double now = seconds(); now >= next_redraw) {
         next_redraw = now + kSecondsBetweenRedraws;
@@ -64,6 +66,8 @@ class Trainer {
     if (step_ < total_steps_) {
       std::cerr << "interrupted after step " << step_
                 << (job_.checkpoint.empty() ? "\n" : "; continue with --resume\n");
+      // The first rank to end takes the others with it.
+      ranks_.wait_for_all();
       return "";
     }
     save_results();
@@ -79,25 +83,46 @@ class Trainer {
   Metadata run_notes() const {
     const Optimizer::Kind optimizer =
         model_.file().train_config(model_.options().graph.train).settings.optimizer.kind;
-    return {{"seed", cat(model_.seed())},
-            {"number of rows", cat(dataset_.rows())},
-            {"batch size", cat(dataset_.batch_rows())},
-            {"number of batches", cat(dataset_.batches())},
-            {"order of rows", job_.shuffle ? "shuffled" : "fixed"},
-            {"optimizer", std::string(Optimizer::kNames[static_cast<size_t>(optimizer)])}};
+    Metadata notes = {{"seed", cat(model_.seed())},
+                      {"number of rows", cat(dataset_.rows())},
+                      {"batch size", cat(dataset_.step_rows())},
+                      {"number of batches", cat(dataset_.steps())},
+                      {"order of rows", job_.shuffle ? "shuffled" : "fixed"},
+                      {"optimizer", std::string(Optimizer::kNames[static_cast<size_t>(optimizer)])}};
+    if (ranks_.count() > 1 && !states_of_one_rank(model_.graph()).empty())
+      notes["number of ranks"] = cat(ranks_.count());
+    return notes;
   }
 
   Checkpoint last_checkpoint() const {
-    return has_checkpoint_ ? load_checkpoint(job_.checkpoint, run_notes(), model_.graph()) : Checkpoint();
+    if (!has_checkpoint_) return {};
+    const Graph& graph = model_.graph();
+    return share_checkpoint(
+        ranks_, graph, ranks_.leads() ? load_checkpoint(job_.checkpoint, run_notes(), graph) : Checkpoint());
+  }
+
+  void check_ranks_agree() {
+    require_agreement(
+        ranks_, {{"graph or its settings", digest_of_graph(model_)},
+                 {"seed", cat(model_.seed())},
+                 {"data", digest_of_data(dataset_)},
+                 {"validation data", validator_ ? digest_of_data(validator_->dataset()) : ""},
+                 {"order of rows", cat(job_.shuffle, job_.drop_last)},
+                 {"number of steps", cat(total_steps_)},
+                 {"checkpoint options", cat(job_.checkpoint.empty(), job_.resume, job_.checkpoint_every)}});
   }
 
   void begin() {
-    const bool exists = !job_.checkpoint.empty() && std::filesystem::exists(job_.checkpoint);
+    if (ranks_.count() > 1) check_ranks_agree();
+    const bool exists =
+        ranks_.any(ranks_.leads() && !job_.checkpoint.empty() && std::filesystem::exists(job_.checkpoint));
     has_checkpoint_ = exists && job_.resume;
     Checkpoint checkpoint = last_checkpoint();
     if (checkpoint.step > total_steps_)
       fail("the checkpoint is at step ", checkpoint.step, ", past this run's end at step ", total_steps_);
     report_fresh_weights(model_, checkpoint.values);
+    if (ranks_.count() > 1 && !has_checkpoint_)
+      require_agreement(ranks_, {{"weights", digest_of_weights(model_)}});
     if (job_.resume)
       std::cerr << (exists ? cat("resuming after step ", checkpoint.step)
                            : "note: there is no checkpoint yet, so this run starts afresh")
@@ -122,11 +147,14 @@ class Trainer {
   // Takes a step and does what falls due after it. False if it finds a NaN.
   bool advance(StepLog& log, ProgressBar& bar) {
     const int64_t step = step_ + 1;
-    is_interrupted_ = Interruption::is_pending();
+    // Signals and clocks differ from rank to rank.
+    std::array<double, 2> votes = {Interruption::is_pending() ? 1.0 : 0.0,
+                                   ranks_.leads() && seconds() >= next_checkpoint_ ? 1.0 : 0.0};
+    ranks_.sum(votes);
+    is_interrupted_ = votes[0] > 0;
     const bool is_last = step == total_steps_ || is_interrupted_;
     const bool ends_period = step % period_ == 0 || step == total_steps_;
-    const bool is_due =
-        job_.checkpoint_every > 0 ? step % job_.checkpoint_every == 0 : seconds() >= next_checkpoint_;
+    const bool is_due = job_.checkpoint_every > 0 ? step % job_.checkpoint_every == 0 : votes[1] > 0;
     const bool saves = !job_.checkpoint.empty() && (is_due || is_last);
     take_step(/*pauses=*/is_last || ends_period || saves);
 
@@ -134,7 +162,7 @@ class Trainer {
     const Figures validation = is_finite && ends_period ? end_period(bar) : Figures();
     log.add(step_, latest_, validation);
     if (!job_.page.empty()) record(validation);
-    if (!is_finite || ((saves || is_last) && any_has_nan(runner_.state()))) return false;
+    if (!is_finite || ((saves || is_last) && ranks_.any(any_has_nan(runner_.state())))) return false;
     if (saves) {
       log.flush();
       write_checkpoint();
@@ -152,7 +180,7 @@ class Trainer {
   Figures end_period(ProgressBar& bar) {
     Figures validation;
     if (validator_ && runner_.must_run_alone()) runner_.suspend();
-    if (validator_) validation = validator_->evaluate(runner_.state());
+    if (validator_) validation = validator_->evaluate(runner_.state(), ranks_);
     summary_ = cat(format_figures(period_means()), validator_ ? "  " : "", format_figures(validation));
     means_ = {};
     bar.clear();
@@ -174,8 +202,7 @@ class Trainer {
   }
 
   // Every parameter and state that has a value, trained or not, so that the file alone can run the model.
-  TensorMap variables(bool with_internal) {
-    const TensorMap state = runner_.state();
+  TensorMap variables(const TensorMap& state, bool with_internal) {
     const Graph& graph = model_.graph();
     TensorMap values;
     for (int index = 0; index < std::ssize(graph.variables); ++index) {
@@ -186,15 +213,23 @@ class Trainer {
     return values;
   }
 
+  // Forgetting --resume must not cost the run that it would have continued.
+  void keep_earlier_checkpoint() const {
+    if (has_checkpoint_ || !std::filesystem::is_regular_file(job_.checkpoint)) return;
+    const std::string kept = job_.checkpoint.string() + ".old";
+    std::filesystem::rename(job_.checkpoint, kept);
+    std::cerr << "note: without --resume, the earlier checkpoint is kept as " << printable(kept) << '\n';
+  }
+
   void write_checkpoint() {
     const double start = seconds();
-    // Forgetting --resume must not cost the run that it would have continued.
-    if (!has_checkpoint_ && std::filesystem::is_regular_file(job_.checkpoint)) {
-      const std::string kept = job_.checkpoint.string() + ".old";
-      std::filesystem::rename(job_.checkpoint, kept);
-      std::cerr << "note: without --resume, the earlier checkpoint is kept as " << printable(kept) << '\n';
+    const TensorMap state = runner_.state();
+    TensorMap values = ranks_.leads() ? variables(state, /*with_internal=*/true) : TensorMap();
+    gather_own_states(ranks_, model_.graph(), state, values);
+    if (ranks_.leads()) {
+      keep_earlier_checkpoint();
+      save_checkpoint(job_.checkpoint, {step_, std::move(values)}, run_notes());
     }
-    save_checkpoint(job_.checkpoint, {step_, variables(/*with_internal=*/true)}, run_notes());
     has_checkpoint_ = true;
     next_checkpoint_ =
         seconds() + std::max(kSecondsBetweenCheckpoints, kCheckpointSpacing * (seconds() - start));
@@ -203,7 +238,8 @@ class Trainer {
   void save_results() {
     if (!job_.output.empty()) {
       std::vector<NamedTensor> weights;
-      for (const auto& [name, tensor] : variables(/*with_internal=*/false)) weights.push_back({name, tensor});
+      for (const auto& [name, tensor] : variables(runner_.state(), /*with_internal=*/false))
+        weights.push_back({name, tensor});
       save_tensors(job_.output, weights);
     }
     if (!job_.page.empty()) write_file(job_.page, report::training_page(model_.graph().name, series_));
@@ -212,6 +248,7 @@ class Trainer {
   Model& model_;
   const Dataset& dataset_;
   const TrainJob& job_;
+  Ranks& ranks_;
   int64_t total_steps_;
   int64_t period_;  // Steps between reports: an epoch, where there is a data set.
   Batches batches_;
@@ -231,11 +268,12 @@ class Trainer {
 
 }  // namespace
 
-std::string train(Model model, const TrainJob& job) {
-  const Dataset dataset(model, load_inputs(model, job.inputs), job.drop_last);
+std::string train(Model model, TrainJob job, Ranks& ranks) {
+  if (!ranks.leads()) job.log = job.page = job.output = "";
+  const Dataset dataset(model, load_inputs(model, job.inputs), job.drop_last, ranks.count());
   const TrainConfig config = model.file().train_config(model.options().graph.train);
   int64_t total_steps = 0;
-  if (__builtin_mul_overflow(config.epochs.value_or(1), dataset.batches(), &total_steps))
+  if (__builtin_mul_overflow(config.epochs.value_or(1), dataset.steps(), &total_steps))
     fail("there are too many epochs to count");
   total_steps = config.steps.value_or(total_steps);
   if (config.ends_with_run() && !model.is_built()) {
@@ -243,7 +281,7 @@ std::string train(Model model, const TrainJob& job) {
     options.planned_steps = total_steps;
     model = model.variant(options);
   }
-  return Trainer(model, dataset, job, total_steps).run();
+  return Trainer(model, dataset, job, ranks, total_steps).run();
 }
 
 }  // namespace toposc

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "model/model.h"
+#include "ranks/ranks.h"
 
 namespace toposc {
 
@@ -19,7 +20,7 @@ struct TrainJob {
 };
 
 // Reports progress on standard error, and gives a line that sums up the run. SIGINT and SIGTERM end the
-// process as they would anyway, but only after the step in hand and a checkpoint.
-std::string train(Model model, const TrainJob& job);
+// process as they would anyway, but only after the step in hand and a checkpoint. Only rank 0 writes files.
+std::string train(Model model, TrainJob job, Ranks& ranks);
 
 }  // namespace toposc

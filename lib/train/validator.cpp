@@ -23,18 +23,19 @@ TensorMap with_fixed_inputs(TensorMap given, const Dataset& training) {
 Validator::Validator(const Model& trained, const Dataset& training, const std::vector<std::string>& inputs)
     : model_(validation_variant(trained)),
       dataset_(model_, with_fixed_inputs(load_inputs(model_, inputs), training)),
-      runner_(model_, dataset_) {}
+      runner_(model_, dataset_, alone_) {}
 
-Figures Validator::evaluate(TensorMap weights) {
+Figures Validator::evaluate(TensorMap weights, Ranks& ranks) {
   runner_.start(std::move(weights));
   Batches batches(dataset_, std::nullopt);
   RunningMeans means;
-  for (int64_t batch = 0; batch < dataset_.batches(); ++batch) {
+  for (int64_t batch = ranks.rank(); batch < dataset_.steps(); batch += ranks.count()) {
     const std::span<const int64_t> rows = batches.rows_of(batch);
-    const bool is_last = batch + 1 == dataset_.batches();
-    means.add(is_last ? runner_.step(rows) : runner_.step(rows, batches.rows_after(batch)), std::ssize(rows));
+    const bool pauses = batch + 1 == dataset_.steps() || ranks.count() > 1;
+    means.add(pauses ? runner_.step(rows) : runner_.step(rows, batches.rows_after(batch)), std::ssize(rows));
   }
   runner_.start({});
+  means.pool(ranks, model_.graph().outputs.size());
   return {output_names(model_.graph(), "val_"), means.means()};
 }
 

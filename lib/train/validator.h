@@ -10,12 +10,14 @@ class Validator {
  public:
   Validator(const Model& trained, const Dataset& training, const std::vector<std::string>& inputs);
 
-  // The session is closed again afterwards.
-  Figures evaluate(TensorMap weights);
+  const Dataset& dataset() const { return dataset_; }
+  // The ranks take the batches in turn. The session is closed again afterwards.
+  Figures evaluate(TensorMap weights, Ranks& ranks);
 
  private:
   Model model_;
   Dataset dataset_;
+  Ranks alone_;
   BatchRunner runner_;
 };
 

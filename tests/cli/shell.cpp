@@ -8,16 +8,18 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <thread>
 
 #include "io/json.h"
 
 namespace toposc {
 
-pid_t Shell::start(const std::string& arguments) const {
+pid_t Shell::start(const std::string& arguments, const std::string& launcher) const {
   const size_t command_end = std::min(arguments.find(' '), arguments.size());
   const std::string script =
-      cat(R"(cd "$0" && GRAPHS="$1/graphs" && exec "$2/toposc" >stdout 2>stderr )",
-          arguments.substr(0, command_end), " $TOPOSC_TEST_OPTIONS", arguments.substr(command_end));
+      cat(R"(cd "$0" && GRAPHS="$1/graphs" TOPOSC="$2/toposc" && exec >stdout 2>stderr )", launcher,
+          R"( "$TOPOSC" )", arguments.substr(0, command_end), " $TOPOSC_TEST_OPTIONS",
+          arguments.substr(command_end));
   std::array<std::string, 6> words = {"sh", "-c", script, folder(), TOPOSC_SOURCE_DIR, TOPOSC_BINARY_DIR};
   std::array<char*, words.size() + 1> argv{};
   for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
@@ -30,6 +32,11 @@ Outcome Shell::wait(pid_t process) const {
   int status = 0;
   waitpid(process, &status, 0);
   return {WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status), read("stdout"), read("stderr")};
+}
+
+void Shell::wait_for_file(const std::string& name) const {
+  for (int waited = 0; waited < 60'000 && !std::filesystem::exists(*this / name); ++waited)
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
 std::string Shell::succeed(const std::string& arguments) const {

@@ -22,9 +22,13 @@ class Shell : public Scratch {
  public:
   // The arguments go through sh, in which $GRAPHS is the folder of examples. $TOPOSC_TEST_OPTIONS, such as
   // "--device vulkan", goes before their own.
-  pid_t start(const std::string& arguments) const;
+  // `launcher` goes before the program, which is $TOPOSC.
+  pid_t start(const std::string& arguments, const std::string& launcher = "") const;
   Outcome wait(pid_t process) const;
   Outcome toposc(const std::string& arguments) const { return wait(start(arguments)); }
+
+  // Gives up after a minute.
+  void wait_for_file(const std::string& name) const;
 
   // Requires success, and gives standard output.
   std::string succeed(const std::string& arguments) const;

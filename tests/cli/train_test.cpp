@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 #include <numeric>
-#include <thread>
 
 #include "shell.h"
 
@@ -130,9 +129,7 @@ TEST_CASE_FIXTURE(Training, "a run that is interrupted or killed resumes to the 
     const std::string resumable =
         cat(command, "--log log.jsonl -o out.safetensors --resume --checkpoint ", checkpoint);
     const pid_t process = start(resumable + " --checkpoint-every 7");
-    for (int waited = 0; waited < 20000 && !std::filesystem::exists(*this / checkpoint); ++waited) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    wait_for_file(checkpoint);
     kill(process, signal);
     const int status = wait(process).status;
     CHECK((status == 128 + signal || status == 0));

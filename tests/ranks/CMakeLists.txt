@@ -1,0 +1,6 @@
+find_program(MPIRUN mpirun)
+if(TOPOSC_LLVM AND MPIRUN)
+  toposc_test(ranks toposc_io)
+  target_sources(test-ranks PRIVATE ../cli/shell.cpp)
+  add_dependencies(test-ranks toposc)
+endif()
