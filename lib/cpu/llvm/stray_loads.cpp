@@ -3,6 +3,7 @@
 #include <llvm/IR/MDBuilder.h>
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "cpu/llvm/moves.h"
 
@@ -12,10 +13,30 @@ namespace {
 // A wider group takes fewer tests, and more copying at each call.
 constexpr int64_t kWidestGroupBytes = 256;
 
+bool has_loop(const loop::Function& function, const loop::Block& block) {
+  return std::ranges::any_of(block, [&](loop::Value value) {
+    const loop::Instruction& instruction = function.instructions[value];
+    return instruction.opcode == loop::Opcode::For ||
+           std::ranges::any_of(instruction.blocks,
+                               [&](const loop::Block& arm) { return has_loop(function, arm); });
+  });
+}
+
+llvm::BasicBlock* new_block(llvm::IRBuilder<>& builder) {
+  return llvm::BasicBlock::Create(builder.getContext(), "", builder.GetInsertBlock()->getParent());
+}
+
+void branch_mostly_to(llvm::IRBuilder<>& builder, llvm::Value* condition, llvm::BasicBlock* usual,
+                      llvm::BasicBlock* rare) {
+  builder.CreateCondBr(condition, usual, rare,
+                       llvm::MDBuilder(builder.getContext()).createLikelyBranchWeights());
+}
+
 }  // namespace
 
-StrayLoads::StrayLoads(const loop::Function& function, llvm::IRBuilder<>& builder)
-    : function_(function), builder_(builder), ends_(function.memories.size()) {
+StrayLoads::StrayLoads(const loop::Function& function, llvm::IRBuilder<>& builder,
+                       const std::vector<llvm::Value*>& values)
+    : function_(function), builder_(builder), values_(values), ends_(function.memories.size()) {
   find_groups(function.body);
 }
 
@@ -28,20 +49,74 @@ void StrayLoads::find_groups(const loop::Block& block) {
       loads.emplace_back(instruction.memory, instruction.operands[0], instruction.immediate, value);
   }
   std::sort(loads.begin(), loads.end());
-  std::pair<int, loop::Value> family = {-1, loop::kNoValue};
+  const size_t first_group = groups_.size();
   for (const auto& [memory, index, offset, value] : loads) {
     const loop::Memory& source = function_.memories[memory];
     const int64_t end = offset + function_.instructions[value].type.lanes;
     // A store may come between two loads of written memory, so each has its own test.
-    const bool joins = family == std::pair(memory, index) && !source.written &&
+    const bool joins = groups_.size() > first_group && groups_.back().memory == memory &&
+                       groups_.back().index == index && !source.written &&
                        (end - groups_.back().first) * size_of(source.dtype) <= kWidestGroupBytes;
-    if (!joins) groups_.push_back({offset, end});
-    family = {memory, index};
+    if (!joins) groups_.push_back({memory, index, offset, end});
     Group& group = groups_.back();
     group.end = std::max(group.end, end);
     group_of_[value] = groups_.size() - 1;
     ends_[memory].width = std::max(ends_[memory].width, group.end - group.first);
   }
+  groups_in_[&block] = {first_group, groups_.size()};
+}
+
+// The block's instructions that the groups' indices need, if these can run ahead of the others.
+std::optional<loop::Block> StrayLoads::index_arithmetic(std::span<const Group> groups,
+                                                        const loop::Block& block) const {
+  std::unordered_set<loop::Value> needed;
+  for (const Group& group : groups) needed.insert(group.index);
+  loop::Block arithmetic;
+  for (auto value = block.rbegin(); value != block.rend(); ++value) {
+    if (!needed.contains(*value)) continue;
+    const loop::Instruction& instruction = function_.instructions[*value];
+    if (instruction.opcode != loop::Opcode::Apply) return std::nullopt;
+    needed.insert(instruction.operands.begin(), instruction.operands.end());
+    arithmetic.push_back(*value);
+  }
+  std::ranges::reverse(arithmetic);
+  return arithmetic;
+}
+
+llvm::Value* StrayLoads::fits(const Group& group) {
+  const int64_t places = function_.memories[group.memory].count - (group.end - group.first) + 1;
+  return builder_.CreateICmpULT(builder_.CreateAdd(values_[group.index], builder_.getInt64(group.first)),
+                                builder_.getInt64(std::max<int64_t>(places, 0)));
+}
+
+void StrayLoads::around(const loop::Block& block, const std::function<void(const loop::Block&)>& translate) {
+  const auto [first, end] = groups_in_.at(&block);
+  const std::span groups = std::span(groups_).subspan(first, end - first);
+  const auto translate_as = [&](bool is_inside) {
+    for (Group& group : groups) std::tie(group.start, group.is_inside) = std::pair(nullptr, is_inside);
+    translate(block);
+  };
+  const std::optional<loop::Block> ahead =
+      groups.empty() || has_loop(function_, block) ? std::nullopt : index_arithmetic(groups, block);
+  if (!ahead) return translate_as(false);
+
+  translate(*ahead);
+  llvm::BasicBlock* careful = new_block(builder_);
+  llvm::BasicBlock* after = new_block(builder_);
+  for (auto next = groups.begin(); next != groups.end();) {
+    Group hull = *next;
+    for (; next != groups.end() && next->memory == hull.memory && next->index == hull.index; ++next)
+      hull.end = std::max(hull.end, next->end);
+    llvm::BasicBlock* inside = new_block(builder_);
+    branch_mostly_to(builder_, fits(hull), inside, careful);
+    builder_.SetInsertPoint(inside);
+  }
+  translate_as(true);
+  builder_.CreateBr(after);
+  builder_.SetInsertPoint(careful);
+  translate_as(false);
+  builder_.CreateBr(after);
+  builder_.SetInsertPoint(after);
 }
 
 void StrayLoads::enter(const std::vector<llvm::Value*>& memories) {
@@ -83,18 +158,17 @@ void StrayLoads::copy_ends(int memory) {
   copy(ends.width + head, source.count - tail, tail);
 }
 
-// The address of `length` elements from `first` on: in the memory if all of them are, and else in the copy.
-llvm::Value* StrayLoads::start_of(int memory, llvm::Value* first, int64_t length) {
+// The address of the group's first element: in the memory if all of them are, and else in the copy.
+llvm::Value* StrayLoads::start_of(const Group& group) {
+  const int memory = group.memory;
   const loop::Memory& source = function_.memories[memory];
   const Ends& ends = ends_[memory];
   llvm::BasicBlock* inside = builder_.GetInsertBlock();
-  llvm::BasicBlock* outside = llvm::BasicBlock::Create(builder_.getContext(), "", inside->getParent());
-  llvm::BasicBlock* after = llvm::BasicBlock::Create(builder_.getContext(), "", inside->getParent());
+  llvm::BasicBlock* outside = new_block(builder_);
+  llvm::BasicBlock* after = new_block(builder_);
+  llvm::Value* first = builder_.CreateAdd(values_[group.index], builder_.getInt64(group.first));
   llvm::Value* direct = element(memory, ends.base, first);
-  llvm::Value* fits =
-      builder_.CreateICmpULT(first, builder_.getInt64(std::max<int64_t>(source.count - length + 1, 0)));
-  builder_.CreateCondBr(fits, after, outside,
-                        llvm::MDBuilder(builder_.getContext()).createLikelyBranchWeights());
+  branch_mostly_to(builder_, fits(group), after, outside);
 
   builder_.SetInsertPoint(outside);
   if (source.written) copy_ends(memory);
@@ -112,19 +186,19 @@ llvm::Value* StrayLoads::start_of(int memory, llvm::Value* first, int64_t length
   return start;
 }
 
-llvm::Value* StrayLoads::address(loop::Value load, llvm::Value* index) {
+llvm::Value* StrayLoads::address(loop::Value load) {
   const loop::Instruction& instruction = function_.instructions[load];
   const int memory = instruction.memory;
-  const auto shifted = [&](int64_t offset) {
-    return builder_.CreateAdd(index, llvm::ConstantInt::getSigned(index->getType(), offset));
-  };
+  llvm::Value* index = values_[instruction.operands[0]];
   if (index->getType()->isVectorTy()) {
     const int64_t largest_index = llvm::maxIntN(index->getType()->getScalarSizeInBits());
     const int64_t last = std::min(function_.memories[memory].count - 1, largest_index);
-    return element(memory, ends_[memory].base, clamp(shifted(instruction.immediate), 0, last));
+    llvm::Value* offset = llvm::ConstantInt::getSigned(index->getType(), instruction.immediate);
+    return element(memory, ends_[memory].base, clamp(builder_.CreateAdd(index, offset), 0, last));
   }
   Group& group = groups_[group_of_.at(load)];
-  if (group.start == nullptr) group.start = start_of(memory, shifted(group.first), group.end - group.first);
+  if (group.is_inside) return nullptr;
+  if (group.start == nullptr) group.start = start_of(group);
   return element(memory, group.start, builder_.getInt64(instruction.immediate - group.first));
 }
 

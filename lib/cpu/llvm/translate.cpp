@@ -20,8 +20,8 @@ class Translator {
       : source_(source),
         context_(module.getContext()),
         builder_(context_),
-        strays_(source, builder_),
-        values_(source.instructions.size()) {
+        values_(source.instructions.size()),
+        strays_(source, builder_, values_) {
     auto* signature = llvm::FunctionType::get(
         builder_.getVoidTy(), {builder_.getPtrTy(), builder_.getInt64Ty(), builder_.getPtrTy()}, false);
     function_ = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, "kernel", module);
@@ -59,8 +59,10 @@ class Translator {
   }
 
   void translate_block(const loop::Block& block) {
-    for (const loop::Value value : block)
-      values_[value] = translate_instruction(value, source_.instructions[value]);
+    strays_.around(block, [&](const loop::Block& part) {
+      for (const loop::Value value : part)
+        values_[value] = translate_instruction(value, source_.instructions[value]);
+    });
   }
 
   llvm::Value* translate_instruction(loop::Value value, const Instruction& instruction) {
@@ -123,7 +125,8 @@ class Translator {
   llvm::Value* load(loop::Value id, const Instruction& instruction, llvm::Value* index) {
     const llvm::Align alignment(size_of(instruction.type.dtype));
     llvm::Type* type = stored_type(instruction.type);
-    llvm::Value* pointer = instruction.strays ? strays_.address(id, index) : address(instruction, index);
+    llvm::Value* pointer = instruction.strays ? strays_.address(id) : nullptr;
+    if (pointer == nullptr) pointer = address(instruction, index);
     llvm::Value* value =
         index->getType()->isVectorTy()
             ? static_cast<llvm::Value*>(builder_.CreateMaskedGather(type, pointer, alignment))
@@ -182,9 +185,9 @@ class Translator {
   const loop::Function& source_;
   llvm::LLVMContext& context_;
   llvm::IRBuilder<> builder_;
-  StrayLoads strays_;
   llvm::Function* function_ = nullptr;
   std::vector<llvm::Value*> values_;
+  StrayLoads strays_;
   std::vector<llvm::Value*> memories_;
   std::vector<llvm::AllocaInst*> variables_;
 };
