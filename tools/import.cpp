@@ -27,10 +27,13 @@ class ImportCommand : public Command {
     // The graph appears last, so that it never names weights that are not there.
     AtomicFile graph(output_);
     graph.write(imported.graph);
-    if (!imported.weights.empty()) save_safetensors(weights, imported.weights);
+    std::vector<NamedTensor> tensors;
+    tensors.reserve(imported.weights.size());
+    for (const TensorFile::Entry& weight : imported.weights) tensors.push_back({weight.name, weight.load()});
+    if (!tensors.empty()) save_safetensors(weights, tensors);
     graph.commit();
     int64_t bytes = 0;
-    for (const NamedTensor& weight : imported.weights) bytes += weight.tensor.type().bytes();
+    for (const NamedTensor& weight : tensors) bytes += weight.tensor.type().bytes();
     std::cerr << printable(output_.string()) << ": "
               << (imported.weights.empty()
                       ? "no weights"

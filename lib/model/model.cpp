@@ -57,10 +57,7 @@ void Model::load_source() {
     onnx::Imported imported = onnx::import_model(path, {.dims = options_.graph.dims});
     source_->text = std::make_shared<SourceFile>(SourceFile{path.string(), std::move(imported.graph)});
     source_->is_imported = true;
-    TensorFile& variables = source_->variables.emplace();
-    for (const NamedTensor& weight : imported.weights) {
-      variables.entries.push_back({weight.name, [tensor = weight.tensor] { return tensor; }});
-    }
+    source_->variables = TensorFile{std::move(imported.weights)};
   } else {
     source_->text = std::make_shared<SourceFile>(SourceFile{path.string(), read_file(path, kMaxJsonBytes)});
   }

@@ -49,6 +49,7 @@ std::optional<Scalar> uniform_value(const Tensor& tensor) {
 }
 
 Term Draft::add(DraftNode node) {
+  if (!node.is_variable()) node.body = current_body_;
   nodes_.push_back(std::move(node));
   return {*this, size() - 1};
 }
@@ -62,6 +63,17 @@ void Draft::declare(DraftNode& node) {
 Term Draft::input(const std::string& name, const Type& type) {
   DraftNode node{
       .kind = DraftNode::Kind::Input, .name = name, .type = type, .dependence = Dependence::Inputs};
+  declare(node);
+  return add(std::move(node));
+}
+
+int Draft::add_body(size_t carries) {
+  bodies_.push_back({current_body_, carries});
+  return body_count() - 1;
+}
+
+Term Draft::opaque(DraftNode::Kind kind, const Type& type) {
+  DraftNode node{.kind = kind, .type = type, .dependence = Dependence::Inputs};
   declare(node);
   return add(std::move(node));
 }

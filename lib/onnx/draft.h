@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <utility>
 
 #include "graph/builder.h"
 #include "onnx/model.h"
@@ -48,7 +49,16 @@ using Terms = std::vector<Term>;
 enum class Dependence : uint8_t { Literals, Weights, Inputs };
 
 struct DraftNode {
-  enum class Kind : uint8_t { Call, Input, Parameter, Frozen, State };
+  enum class Kind : uint8_t {
+    Call,
+    Input,
+    Parameter,
+    Frozen,
+    State,
+    Argument,  // Of a scan's body.
+    Scan,      // Of body `index`. Its operands are the carries, the sequences and the body's results.
+    Result,    // Number `index` of its operand, a Scan.
+  };
 
   Kind kind = Kind::Call;
   std::string name;  // What the model calls it, if anything.
@@ -61,6 +71,10 @@ struct DraftNode {
   Dependence dependence = Dependence::Literals;
   int64_t largest = 0;  // The most elements in anything that evaluating it would compute.
   lang::Value scratch;
+  int body = 0;  // The scan's body that it is in; 0 for the top level.
+  int index = 0;
+
+  bool is_variable() const { return kind >= Kind::Input && kind <= Kind::State; }
 
   template <typename T>
   T attribute(std::string_view key, const T& otherwise) const {
@@ -74,8 +88,31 @@ struct NamedTerm {
   Term term;
 };
 
+struct Body {
+  int outer = 0;
+  size_t carries = 0;
+  Terms arguments;
+};
+
 class Draft {
  public:
+  // While it lasts, new nodes but for variables go into the given body.
+  class Inside {
+   public:
+    Inside(Draft& draft, int body) : draft_(draft), before_(std::exchange(draft.current_body_, body)) {}
+    Inside(const Inside&) = delete;
+    Inside& operator=(const Inside&) = delete;
+    ~Inside() { draft_.current_body_ = before_; }
+
+   private:
+    Draft& draft_;
+    int before_;
+  };
+
+  int body_count() const { return static_cast<int>(bodies_.size()); }
+  Body& body(int index) { return bodies_[index]; }
+  int add_body(size_t carries);
+
   int size() const { return static_cast<int>(nodes_.size()); }
   DraftNode& node(int id) { return nodes_[id]; }
 
@@ -87,6 +124,10 @@ class Draft {
   Term scalar(DType dtype, double value) { return full({}, Scalar::real(dtype, value)); }
   // A result of one element that only literals reach is folded to a constant.
   Term call(std::string_view op, Terms operands, Attributes attributes = {});
+  // An `identity` that is never folded.
+  Term named_copy(Term term) { return call_unfolded("identity", {term}, {}); }
+  // A part of a scan, of which only the type is known.
+  Term opaque(DraftNode::Kind kind, const Type& type);
 
   // Makes a parameter of an initializer that was taken for a literal.
   void make_parameter(Term term);
@@ -101,6 +142,8 @@ class Draft {
   Term call_unfolded(std::string_view op, Terms operands, Attributes attributes);
 
   std::deque<DraftNode> nodes_;
+  std::vector<Body> bodies_ = {Body()};
+  int current_body_ = 0;
   Graph graph_;
   lang::Builder builder_{graph_};
   std::vector<Tensor> variables_;  // In the scratch graph's order.

@@ -19,8 +19,8 @@ struct ImportOptions {
 };
 
 struct Imported {
-  std::string graph;                 // JSON, a node a line.
-  std::vector<NamedTensor> weights;  // Mapped from the model's files wherever they hold plain bytes.
+  std::string graph;                       // JSON, a node a line.
+  std::vector<TensorFile::Entry> weights;  // Mapped from the model's files wherever they hold plain bytes.
 };
 
 // Fails with one message that lists all that is unsupported.

@@ -104,6 +104,7 @@ class ModelReader {
                          .overload = overload_of(function, kFunctionOverloadField)};
       model.functions[qualified_name(call)] = read_function(function);
     }
+    model.mappings = tensors_.mappings();
     return model;
   }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/tensor.h"
+#include "io/file.h"
 
 namespace toposc::onnx {
 
@@ -68,10 +69,14 @@ struct FunctionDef {
   std::optional<int64_t> opset;
 };
 
+// The part of a file that each mapped tensor lies in, by the tensor's address.
+using Mappings = std::map<const std::byte*, MappedFile>;
+
 struct Model {
   GraphDef graph;
   int64_t opset = 0;                             // Of ONNX's own domain.
   std::map<std::string, FunctionDef> functions;  // By `qualified_name`.
+  Mappings mappings;
 };
 
 // "Relu", "com.example.Block", "com.example.Block:overload".

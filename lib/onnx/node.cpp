@@ -22,11 +22,6 @@ int64_t checked_size(int64_t value, std::string_view what, int64_t least) {
   return value;
 }
 
-void check_unrolled(int64_t steps) {
-  constexpr int64_t kMaxSteps = 4096;
-  if (steps > kMaxSteps) fail("it must be unrolled, and has more than the limit of ", kMaxSteps, " steps");
-}
-
 Term Node::optional(size_t index) const { return index < inputs.size() ? tensor_of(inputs[index]) : Term(); }
 
 Term Node::operator[](size_t index) const {

@@ -20,18 +20,22 @@ struct MissingInput : std::exception {};
 // Translates a subgraph of the node, given its inputs.
 using SubgraphRunner = std::function<Bindings(const GraphDef&, const Bindings&)>;
 
+// Tries a way to keep a loop from being unrolled, and tells whether it worked. It reports no problems.
+using Attempt = std::function<bool(const std::function<void()>&)>;
+
 Term tensor_of(const Binding& binding);
 Ints integers_of(const Tensor& tensor);
 
 class Node {
  public:
   Node(Draft& draft, const NodeDef& definition, int64_t opset, Bindings inputs, Properties attributes,
-       SubgraphRunner run)
+       SubgraphRunner run, Attempt attempt)
       : draft(draft),
         definition(definition),
         opset(opset),
         inputs(std::move(inputs)),
         run(std::move(run)),
+        attempt(std::move(attempt)),
         attributes_(std::move(attributes)) {}
 
   Term operator[](size_t index) const;  // Fails if it is absent.
@@ -83,6 +87,7 @@ class Node {
   const int64_t opset;
   const Bindings inputs;
   const SubgraphRunner run;
+  const Attempt attempt;
   Bindings outputs;
 
  private:
@@ -94,9 +99,6 @@ class Node {
 
 // Fails unless the number lies between `least` and the largest size that a tensor can have.
 int64_t checked_size(int64_t value, std::string_view what, int64_t least = 0);
-
-// Fails if a loop of so many steps is too long to write out.
-void check_unrolled(int64_t steps);
 
 // Gives the first output, or an absent term if it has given that too with `give`.
 using Converter = std::function<Term(Node&)>;
@@ -115,5 +117,6 @@ Converters sample_converters();
 Converters quantize_converters();
 Converters signal_converters();
 Converters control_converters();
+Converters loop_converters();
 
 }  // namespace toposc::onnx

@@ -1,8 +1,9 @@
-// RNN, GRU and LSTM. The usual forms are the language's ops, which loop inside the plan; those with
-// peepholes, clipping, other activations or sequences of several lengths are written out step by step.
+// RNN, GRU and LSTM. The usual forms are the language's ops; those with peepholes, clipping, other
+// activations or sequences of several lengths are scans of a cell that is written out.
 #include <algorithm>
 
 #include "onnx/node.h"
+#include "onnx/scan.h"
 
 namespace toposc::onnx {
 namespace {
@@ -53,7 +54,7 @@ class Direction {
   Terms run() {
     const bool is_usual =
         activations_ == cell_.activations || (cell_.op == "rnn" && activations_[0] == "relu");
-    return is_usual && !peepholes_ && !node_.has("clip") && has_one_length() ? run_named() : run_unrolled();
+    return is_usual && !peepholes_ && !node_.has("clip") && has_one_length() ? run_named() : run_as_scan();
   }
 
  private:
@@ -118,28 +119,32 @@ class Direction {
     return {candidate + update * (state[0] - candidate)};
   }
 
-  Terms run_unrolled() {
-    const int64_t length = x_.size(0);
-    check_unrolled(length);
-    const Term projected = op("linear", {x_, input_weight_, input_bias_});
-    Terms state = first_;
-    for (Term& part : state)
+  // Gives the next state and then the step's output. A sequence that has ended keeps its state, and gives
+  // zeros.
+  Terms step_until_ends(const Terms& state, Term projected, Term time) {
+    Terms next = step(projected, state);
+    next.push_back(next[0]);
+    if (!node_.optional(kLengths)) return next;
+    const Term running = op("greater", {along(cast(node_[kLengths], DType::I64), 0, 2), time});
+    for (size_t part = 0; part < state.size(); ++part) next[part] = where(running, next[part], state[part]);
+    next.back() = where(running, next.back(), 0);
+    return next;
+  }
+
+  Terms run_as_scan() {
+    const auto directed = [&](Term steps) { return reverse_ ? flip(steps, 0) : steps; };
+    Terms first = first_;
+    for (Term& part : first)
       part = part ? part : node_.draft.full({x_.size(1), hidden_}, Scalar::integer(x_.dtype(), 0));
-    Terms steps(length);
-    for (int64_t i = 0; i < length; ++i) {
-      const int64_t time = reverse_ ? length - 1 - i : i;
-      Terms next = step(pick(projected, 0, time), state);
-      steps[time] = next[0];
-      if (node_.optional(kLengths)) {
-        const Term running = op("greater", {along(node_[kLengths], 0, 2), time});
-        steps[time] = where(running, next[0], 0);
-        for (size_t part = 0; part < next.size(); ++part)
-          next[part] = where(running, next[part], state[part]);
-      }
-      state = next;
-    }
-    state.insert(state.begin(), stack(steps, 0));
-    return state;
+    const Terms sequences = {directed(op("linear", {x_, input_weight_, input_bias_})),
+                             directed(arange(node_.draft, x_.size(0)))};
+    const Terms last = scan(first, sequences, [&](const Terms& arguments) {
+      const auto slices = arguments.end() - 2;
+      return step_until_ends({arguments.begin(), slices}, slices[0], slices[1]);
+    });
+    Terms results = {directed(last.back())};
+    results.insert(results.end(), last.begin(), last.end() - 1);
+    return results;
   }
 
   Node& node_;

@@ -193,6 +193,7 @@ void simplify(Draft& draft, const std::vector<NamedTerm>& outputs) {
     const Term root(draft, id);
     if (uses.at_most(root, 0) || !is_float(root.dtype()) || root.node().dependence == Dependence::Literals)
       continue;
+    const Draft::Inside inside(draft, root.node().body);
     if (const Term replacement = rewritten(root, uses)) replace(root, replacement);
   }
 }

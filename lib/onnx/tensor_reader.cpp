@@ -123,13 +123,21 @@ Property TensorReader::read(const ::onnx::SparseTensorProto& proto) {
   return dense;
 }
 
+Tensor TensorReader::mapped(const MappedFile& file, const Type& type, uint64_t offset,
+                            std::string_view name) {
+  Tensor tensor = file.tensor(type, offset, name);
+  // Tensors of external data may start at one place, so the part runs to the file's end.
+  mappings_.try_emplace(tensor.data(), file.part(offset, file.size() - offset));
+  return tensor;
+}
+
 Tensor TensorReader::read_elements(const ::onnx::TensorProto& proto, const Type& type,
                                    std::optional<std::string_view> raw_data) {
   const std::string& name = proto.name();
   if (proto.data_location() == ::onnx::TensorProto::EXTERNAL) return read_external(proto, type);
   if (raw_data) {
     check_length(name, type, type.bytes(), raw_data->size(), "bytes");
-    return model_.tensor(type, raw_data->data() - model_.text().data(), name);
+    return mapped(model_, type, raw_data->data() - model_.text().data(), name);
   }
   if (proto.has_raw_data()) {
     check_length(name, type, type.bytes(), proto.raw_data().size(), "bytes");
@@ -162,7 +170,7 @@ Tensor TensorReader::read_external(const ::onnx::TensorProto& proto, const Type&
       check_length(proto.name(), type, type.bytes(), parse_byte_count(entry), "bytes");
     }
   }
-  return open_external(location).tensor(type, offset, proto.name());
+  return mapped(open_external(location), type, offset, proto.name());
 }
 
 const MappedFile& TensorReader::open_external(const std::string& location) {

@@ -70,6 +70,8 @@ Term move_axis(Term x, int64_t from, int64_t to) {
   return transpose(x, order);
 }
 
+Term flip(Term x, int64_t axis) { return op("flip", {x}, {{"axis", Ints{axis}}}); }
+
 Term slice(Term x, int64_t axis, int64_t start, int64_t stop, int64_t step) {
   const bool to_end = step > 0 && stop >= x.size(axis);
   if (start == 0 && step == 1 && to_end) return x;

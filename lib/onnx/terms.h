@@ -42,6 +42,7 @@ Term broadcast_to(Term x, const Shape& shape);
 Term transpose(Term x, const Ints& axes);
 Term swap_last_axes(Term x);
 Term move_axis(Term x, int64_t from, int64_t to);
+Term flip(Term x, int64_t axis);
 Term slice(Term x, int64_t axis, int64_t start, int64_t stop, int64_t step = 1);
 // One slice, without its axis.
 Term pick(Term x, int64_t axis, int64_t index);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "onnx/node.h"
 #include "onnx/triangle.h"
@@ -24,7 +25,7 @@ const Converters& all_converters() {
     for (const auto family :
          {elementwise_converters, shape_converters, index_converters, reduce_converters, window_converters,
           layer_converters, attention_converters, recurrent_converters, sample_converters,
-          quantize_converters, signal_converters, control_converters}) {
+          quantize_converters, signal_converters, control_converters, loop_converters}) {
       all.merge(family());
     }
     return all;
@@ -38,6 +39,29 @@ bool is_literal(const std::string& name, const Tensor& tensor) {
   const bool names_parameter =
       name.find('.') != std::string::npos && name.find_first_of("/:") == std::string::npos;
   return !is_float(tensor.dtype()) || tensor.count() == 0 || (tensor.count() == 1 && !names_parameter);
+}
+
+struct Problem {
+  std::string kind;  // Of the thing that has it.
+  std::string name;
+  std::string reason;
+};
+
+// A line for each kind and reason, in the order that they were met.
+std::string describe(const std::vector<Problem>& problems) {
+  std::map<std::pair<std::string, std::string>, Strings> names_by_cause;
+  for (const Problem& problem : problems)
+    names_by_cause[{problem.kind, problem.reason}].push_back("'" + problem.name + "'");
+  std::string message = "cannot import the model:";
+  for (const Problem& problem : problems) {
+    const Strings names = std::exchange(names_by_cause[{problem.kind, problem.reason}], {});
+    if (names.empty()) continue;
+    const size_t shown = std::min(names.size(), kNamesPerProblem);
+    const std::string more = shown < names.size() ? cat(" and ", names.size() - shown, " more") : "";
+    message += "\n  " + printable(cat(problem.kind, " ", join(std::span(names).first(shown)), more, ": ",
+                                      problem.reason));
+  }
+  return message;
 }
 
 struct Scope {
@@ -58,7 +82,7 @@ struct Scope {
 
 class Translator {
  public:
-  Translator(const Model& model, Draft& draft) : model_(model), draft_(draft) {}
+  Translator(const Model& model, Loops loops, Draft& draft) : model_(model), loops_(loops), draft_(draft) {}
 
   std::vector<NamedTerm> run(const Sizes& dims) {
     check_dims(dims);
@@ -74,7 +98,7 @@ class Translator {
         report("output", name, "only tensors can be outputs");
       }
     }
-    if (outputs.size() < results.size()) fail_with_problems();
+    if (outputs.size() < results.size()) throw Error(describe(problems_));
     if (outputs.empty()) fail("the model has no outputs");
     return outputs;
   }
@@ -115,6 +139,7 @@ class Translator {
     if (tensor == nullptr) {
       return report("initializer", initializer.name, std::get<Unsupported>(initializer.value).reason);
     }
+    const Draft::Inside top_level(draft_, 0);
     Term term = initializer.name.ends_with("weight") ? Term() : unstored_mask(draft_, *tensor);
     if (!term) {
       term = is_literal(initializer.name, *tensor) ? draft_.constant(*tensor)
@@ -185,7 +210,8 @@ class Translator {
         return run_graph(graph, {&scope, scope.arguments, scope.opset, scope.depth + 1, scope.prefix},
                          arguments);
       };
-      Node context(draft_, node, scope.opset, std::move(inputs), attributes_of(node, scope), run_subgraph);
+      Node context(draft_, node, scope.opset, std::move(inputs), attributes_of(node, scope), run_subgraph,
+                   [this](const std::function<void()>& action) { return attempt(action); });
       if (const Term first = converter->second(context)) context.give(0, first);
       context.check_all_read();
       outputs = std::move(context.outputs);
@@ -200,6 +226,20 @@ class Translator {
       }
     }
     return outputs;
+  }
+
+  bool attempt(const std::function<void()>& action) {
+    const size_t known = problems_.size();
+    bool succeeded = loops_ == Loops::Kept;
+    try {
+      if (succeeded) action();
+    } catch (const Error&) {
+      succeeded = false;
+    } catch (const MissingInput&) {
+      succeeded = false;
+    }
+    problems_.resize(known);
+    return succeeded;
   }
 
   Bindings call(const FunctionDef& function, const Bindings& inputs, Properties arguments,
@@ -223,39 +263,23 @@ class Translator {
   }
 
   Missing report(const std::string& kind, const std::string& name, const std::string& reason) {
-    const auto [entry, is_new] = problems_.try_emplace({kind, reason});
-    if (is_new) problem_order_.push_back(entry->first);
-    entry->second.push_back("'" + name + "'");
+    problems_.push_back({kind, name, reason});
     return {};
   }
 
-  [[noreturn]] void fail_with_problems() {
-    std::string message = "cannot import the model:";
-    for (const auto& problem : problem_order_) {
-      const Strings& names = problems_[problem];
-      const size_t shown = std::min(names.size(), kNamesPerProblem);
-      const std::string more = shown < names.size() ? cat(" and ", names.size() - shown, " more") : "";
-      message += "\n  " + printable(cat(problem.first, " ", join(std::span(names).first(shown)), more, ": ",
-                                        problem.second));
-    }
-    throw Error(message);
-  }
-
-  using Problem = std::pair<std::string, std::string>;  // What kind of thing has it, and the reason.
-
   const Model& model_;
+  Loops loops_;
   Draft& draft_;
   int64_t translated_ = 0;
   std::unordered_map<const Initializer*, Term> initializers_;
-  std::map<Problem, Strings> problems_;
-  std::vector<Problem> problem_order_;
+  std::vector<Problem> problems_;
 };
 
 }  // namespace
 
-std::vector<NamedTerm> translate(const Model& model, const Sizes& dims, Draft& draft) {
+std::vector<NamedTerm> translate(const Model& model, const Sizes& dims, Loops loops, Draft& draft) {
   try {
-    return Translator(model, draft).run(dims);
+    return Translator(model, loops, draft).run(dims);
   } catch (const LimitReached& limit) {
     throw Error(limit.what());
   }

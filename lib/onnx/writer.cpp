@@ -5,7 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "graph/algebra.h"
 #include "io/json.h"
+#include "onnx/scan.h"
 #include "onnx/terms.h"
 
 namespace toposc::onnx {
@@ -60,6 +62,10 @@ bool is_plain_number(Term term) {
   return number && std::isfinite(*number) && term.rank() == 0 && term.dtype() != DType::Bool;
 }
 
+std::string json_identity(const std::string& operand) {
+  return cat(R"({"op": "identity", "in": [)", operand, "]}");
+}
+
 std::string json_section(std::string_view key, const Strings& lines) {
   return cat("  \"", key, "\": {", lines.empty() ? "" : "\n    ", join(lines, ",\n    "), "\n  },\n");
 }
@@ -67,31 +73,39 @@ std::string json_section(std::string_view key, const Strings& lines) {
 class GraphWriter {
  public:
   GraphWriter(Draft& draft, const std::vector<NamedTerm>& outputs)
-      : draft_(draft), uses_(draft.count_uses(outputs)), spellings_(draft.size()), names_(draft.size()) {
+      : draft_(draft),
+        uses_(draft.count_uses(outputs)),
+        captures_(find_captures(draft, uses_)),
+        needs_name_(draft.size()),
+        spellings_(draft.size()),
+        names_(draft.size()),
+        nodes_(draft.body_count()) {
+    for (const Terms& captured : captures_) {
+      for (const Term term : captured) needs_name_[term.id()] = true;
+    }
     for (int id = 0; id < draft.size(); ++id) {
       if (draft.node(id).kind == NodeKind::Input) give_name(id, draft.node(id).name);
     }
     for (const auto& [name, term] : outputs) {
       if (std::ranges::find(outputs_, json_string(name)) != outputs_.end()) continue;
       outputs_.push_back(json_string(name));
-      const bool is_free = term.node().kind == NodeKind::Call || term.node().name == name;
+      const bool is_free = !term.node().is_variable() || term.node().name == name;
       if (names_[term.id()].empty() && is_free) give_name(term.id(), name);
       if (names_[term.id()] != name) aliases_.push_back({unique(name), term});
     }
   }
 
-  Imported write(const std::string& name, const std::string& weights_file) {
+  Written write(const std::string& name, const std::string& weights_file) {
     // Variables first, so that no node takes a weight's name.
     for (int id = 0; id < draft_.size(); ++id) {
-      const NodeKind kind = draft_.node(id).kind;
-      if (kind == NodeKind::Input || (kind != NodeKind::Call && uses_[id] > 0)) write_variable(id);
+      const DraftNode& node = draft_.node(id);
+      if (node.kind == NodeKind::Input || (node.is_variable() && uses_[id] > 0)) write_variable(id);
     }
     for (int id = 0; id < draft_.size(); ++id) {
       if (uses_[id] > 0) write_with_operands({draft_, id});
     }
     for (const auto& [alias, term] : aliases_) {
-      nodes_.push_back(
-          cat(json_string(alias), R"(: {"op": "identity", "in": [)", spellings_[term.id()], "]}"));
+      nodes_[0].push_back(cat(json_string(alias), ": ", json_identity(spellings_[term.id()])));
     }
     std::string text = cat("{\n  \"toposc\": 1,\n  \"name\": ", json_string(name), ",\n");
     if (!weights_file.empty() && !weights_.empty())
@@ -99,7 +113,8 @@ class GraphWriter {
     if (!inputs_.empty()) text += json_section("inputs", inputs_);
     if (!params_.empty()) text += json_section("params", params_);
     if (!state_.empty()) text += json_section("state", state_);
-    text += cat(json_section("nodes", nodes_), "  \"outputs\": ", json_list(outputs_), "\n}\n");
+    if (!functions_.empty()) text += json_section("functions", functions_);
+    text += cat(json_section("nodes", nodes_[0]), "  \"outputs\": ", json_list(outputs_), "\n}\n");
     return {std::move(text), std::move(weights_)};
   }
 
@@ -116,8 +131,7 @@ class GraphWriter {
 
   void write_variable(int id) {
     const DraftNode& node = draft_.node(id);
-    give_name(id, node.name.empty() ? "constant" : node.name);
-    spellings_[id] = json_string(names_[id]);
+    spell_by_name(id, "constant");
     const std::string line =
         cat(spellings_[id], ": {",
             node.type.dtype == DType::F32 ? "" : cat(R"("dtype": ")", node.type.dtype, "\", "),
@@ -136,23 +150,66 @@ class GraphWriter {
       const size_t before = pending.size();
       std::ranges::copy_if(term.node().operands, std::back_inserter(pending), is_pending);
       if (pending.size() > before) continue;
-      if (is_pending(term)) write_call(term);
+      if (is_pending(term)) write_node(term);
       pending.pop_back();
     }
   }
 
-  void write_call(Term term) {
+  void write_node(Term term) {
     const DraftNode& node = term.node();
     const int id = term.id();
-    std::string text = json_call(node);
-    const bool is_minor = literal_number(term) || (node.name.empty() && uses_[id] == 1);
+    if (node.kind == NodeKind::Argument) return spell_by_name(id, "argument");
+    if (node.kind == NodeKind::Scan) return define(id, "loop", json_scan(node));
+    std::string text = node.kind == NodeKind::Result ? json_result(node) : json_call(node);
+    const bool is_minor = literal_number(term) ||
+                          (node.name.empty() && uses_[id] == 1 && !needs_name_[id] && !term.is("identity"));
     if (names_[id].empty() && is_minor && text.size() <= kMaxNestedText) {
       spellings_[id] = std::move(text);
-      return;
+    } else {
+      define(id, node.op != nullptr ? node.op->name : "result", text);
     }
-    give_name(id, node.name.empty() ? std::string(node.op->name) : node.name);
+  }
+
+  void spell_by_name(int id, std::string_view fallback) {
+    const std::string& own = draft_.node(id).name;
+    give_name(id, own.empty() ? std::string(fallback) : own);
     spellings_[id] = json_string(names_[id]);
-    nodes_.push_back(spellings_[id] + ": " + text);
+  }
+
+  void define(int id, std::string_view fallback_name, const std::string& text) {
+    spell_by_name(id, fallback_name);
+    nodes_[draft_.node(id).body].push_back(spellings_[id] + ": " + text);
+  }
+
+  std::string json_spellings(const Terms& terms) const {
+    Strings items;
+    for (const Term term : terms) items.push_back(spellings_[term.id()]);
+    return json_list(items);
+  }
+
+  // Writes the function that is its body, too.
+  std::string json_scan(const DraftNode& node) {
+    const Body& body = draft_.body(node.index);
+    Terms captured = captures_[node.index];
+    std::erase_if(captured, [&](Term number) { return names_[number.id()].empty(); });
+    for (const Term argument : body.arguments) spell_by_name(argument.id(), "argument");
+    const auto results = node.operands.begin() + std::ssize(body.arguments);
+    const std::string function = json_string(cat("body", functions_.size()));
+    functions_.push_back(cat(function, ": {\"in\": ", json_spellings(lang::joined(body.arguments, captured)),
+                             ", \"out\": ", json_spellings({results, node.operands.end()}),
+                             ", \"nodes\": {\n      ", join(nodes_[node.index], ",\n      "), "\n    }}"));
+    return cat(R"({"op": "scan", "function": )", function,
+               ", \"in\": ", json_spellings(lang::joined({node.operands.begin(), results}, captured)),
+               ", \"carries\": ", body.carries, ", \"sequences\": ", body.arguments.size() - body.carries,
+               "}");
+  }
+
+  std::string json_result(const DraftNode& node) const {
+    const Term loop = node.operands[0];
+    const Body& body = draft_.body(loop.node().index);
+    const std::string& inner = names_[loop[body.arguments.size() + node.index].id()];
+    return json_identity(
+        json_string(cat(names_[loop.id()], node.index < body.carries ? ".last." : ".", inner)));
   }
 
   std::string json_call(const DraftNode& node) const {
@@ -187,19 +244,22 @@ class GraphWriter {
 
   Draft& draft_;
   std::vector<int> uses_;
+  std::vector<Terms> captures_;  // By body.
+  std::vector<bool> needs_name_;
   Strings spellings_;  // Of each node that has been written, as an operand.
   Strings names_;
   std::unordered_set<std::string> taken_ = {""};
   std::unordered_map<std::string, int> suffixes_;
   std::vector<NamedTerm> aliases_;
-  Strings inputs_, params_, state_, nodes_, outputs_;
+  std::vector<Strings> nodes_;  // By body.
+  Strings inputs_, params_, state_, functions_, outputs_;
   std::vector<NamedTensor> weights_;
 };
 
 }  // namespace
 
-Imported write_graph(Draft& draft, const std::vector<NamedTerm>& outputs, const std::string& name,
-                     const std::string& weights_file) {
+Written write_graph(Draft& draft, const std::vector<NamedTerm>& outputs, const std::string& name,
+                    const std::string& weights_file) {
   return GraphWriter(draft, outputs).write(name, weights_file);
 }
 

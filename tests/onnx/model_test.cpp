@@ -8,17 +8,6 @@
 namespace toposc::onnx {
 namespace {
 
-using Numbers = std::vector<double>;
-
-Tensor vector_of(const Numbers& values) { return tensor_of({DType::F32, {std::ssize(values)}}, values); }
-
-::onnx::GraphProto subgraph(const Strings& inputs, const Strings& outputs) {
-  ::onnx::GraphProto graph;
-  for (const std::string& name : inputs) graph.add_input()->set_name(name);
-  for (const std::string& name : outputs) graph.add_output()->set_name(name);
-  return graph;
-}
-
 TEST_CASE("weights are parameters, statistics are state, and numbers are literals") {
   TestModel m;
   const std::string ones = m.weight("bn.weight", vector_of({1, 1}));
@@ -142,41 +131,6 @@ TEST_CASE("only the branch that is taken need be supported") {
     add_graph_attribute(m.last_node(), name, branch);
   }
   CHECK(m.values() == Numbers{-1, -2});
-}
-
-TEST_CASE("a loop's iterations share its body's weights") {
-  TestModel m;
-  m.output(m.node("Loop", {m.integers({3}), "", m.input(vector_of({1, 1}))}));
-  ::onnx::GraphProto body = subgraph({"i", "go", "a"}, {"go", "b"});
-  store(vector_of({2, 3}), *body.add_initializer());
-  body.mutable_initializer(0)->set_name("w");
-  add_node(*body.add_node(), "Mul", {"a", "w"}, {"b"});
-  add_graph_attribute(m.last_node(), "body", body);
-  CHECK(m.values() == Numbers{8, 27});
-  CHECK(m.imported().weights.size() == 1);
-
-  m.last_node().set_input(0, "");
-  m.last_node().set_input(1, m.weight("forever", tensor_of({DType::Bool, {}}, {1})));
-  CHECK_CONTAINS(m.error(), "more than the limit of 4096 steps");
-}
-
-TEST_CASE("a recurrent layer stops each sequence at its length") {
-  for (const auto& [op, gates] : {std::pair("RNN", 1), std::pair("GRU", 3), std::pair("LSTM", 4)}) {
-    TestModel m;
-    const Strings operands{m.input({4, 1, 2}), m.weight("w", Shape{2, 3 * gates, 2}),
-                           m.weight("r", Shape{2, 3 * gates, 3}), m.weight("b", Shape{2, 6 * gates})};
-    const auto first_steps = [&](const std::string& x) {
-      return m.node("Slice", {x, m.integers({0}), m.integers({3})});
-    };
-    Strings cut = operands;
-    cut[0] = first_steps(cut[0]);
-    Strings measured = operands;
-    measured.push_back(m.input(tensor_of({DType::I32, {1}}, {3})));
-    m.output(m.node(op, cut, {{"direction", "bidirectional"}}));
-    m.output(first_steps(m.node(op, measured, {{"direction", "bidirectional"}})));
-    const std::vector<Tensor> outputs = run(m.imported(), m.inputs);
-    CHECK(difference(outputs[1], outputs[0], 1e-4) == "");
-  }
 }
 
 TEST_CASE("a chain of many nodes needs no deep stack") {

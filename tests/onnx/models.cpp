@@ -62,6 +62,13 @@ void add_graph_attribute(::onnx::NodeProto& node, const std::string& name, const
   *attribute.mutable_g() = graph;
 }
 
+::onnx::GraphProto subgraph(const Strings& inputs, const Strings& outputs) {
+  ::onnx::GraphProto graph;
+  for (const std::string& name : inputs) graph.add_input()->set_name(name);
+  for (const std::string& name : outputs) graph.add_output()->set_name(name);
+  return graph;
+}
+
 Imported import_bytes(const Scratch& scratch, const std::string& bytes, const Sizes& dims) {
   // A new file: earlier imports still map the old one, and rewriting it would wait for the disk.
   std::filesystem::remove(scratch / "model.onnx");
@@ -72,7 +79,7 @@ std::vector<Tensor> run(const Imported& imported, const Tensors& inputs) {
   const GraphFile file(std::make_shared<SourceFile>(SourceFile{"imported.json", imported.graph}));
   const Graph graph = file.build({}).graph;
   Tensors values = inputs;
-  for (const NamedTensor& weight : imported.weights) values[weight.name] = weight.tensor;
+  for (const TensorFile::Entry& weight : imported.weights) values[weight.name] = weight.load();
   std::vector<NodeId> outputs(graph.outputs.size());
   std::ranges::transform(graph.outputs, outputs.begin(), &Output::node);
   return reference::evaluate(graph, outputs, [&](int index) {

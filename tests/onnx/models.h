@@ -12,12 +12,19 @@
 namespace toposc::onnx {
 
 using Tensors = std::map<std::string, Tensor>;
+using Numbers = std::vector<double>;
+
+inline Tensor vector_of(const Numbers& values) {
+  return tensor_of({DType::F32, {std::ssize(values)}}, values);
+}
 
 void store(const Tensor& tensor, ::onnx::TensorProto& message);
 void add_attribute(::onnx::AttributeProto& message, const std::string& name, const Property& value);
 void add_node(::onnx::NodeProto& message, const std::string& op, const Strings& inputs,
               const Strings& outputs, const Properties& attributes = {});
 void add_graph_attribute(::onnx::NodeProto& node, const std::string& name, const ::onnx::GraphProto& graph);
+
+::onnx::GraphProto subgraph(const Strings& inputs, const Strings& outputs);
 
 Imported import_bytes(const Scratch& scratch, const std::string& bytes, const Sizes& dims = {});
 
