@@ -14,9 +14,10 @@ foreach(source ${sources})
     set(name toposc-${name})
     set(section 7)
   endif()
-  add_custom_command(OUTPUT ${name}.${section} DEPENDS ${source} VERBATIM
+  add_custom_command(OUTPUT ${name}.${section} DEPENDS ${source} tidy.sed VERBATIM
     COMMAND ${LOWDOWN} -s -t man --out-no-smarty --parse-no-super -M title=${name} -M section=${section}
-            -M "source=toposc ${PROJECT_VERSION}" -o ${name}.${section} ${source})
+            -M "source=toposc ${PROJECT_VERSION}" -o ${name}.${section} ${source}
+    COMMAND sed -i -f ${CMAKE_CURRENT_SOURCE_DIR}/tidy.sed ${name}.${section})
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.${section} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
   list(APPEND pages ${name}.${section})
 endforeach()

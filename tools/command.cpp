@@ -32,6 +32,20 @@ std::optional<std::string_view> read_number(const std::string& text, Number& num
              did_you_mean(argument, known), "\nsee 'toposc ", is_root ? "" : app.get_name() + " ", "--help'");
 }
 
+// Leaves out which options exclude each other: breaking that rule says so.
+class BriefFormatter : public CLI::Formatter {
+ public:
+  BriefFormatter() {
+    column_width(32);
+    label("SUBCOMMAND", "COMMAND");
+  }
+
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_type_size() == 0 || !option->nonpositional()) return "";
+    return cat(" ", option->get_type_name(), option->get_required() ? " (required)" : "");
+  }
+};
+
 }  // namespace
 
 void Arguments::positional(const std::string& name, std::filesystem::path& value, const std::string& help) {
@@ -133,7 +147,7 @@ std::unique_ptr<Command> parse_command_line(std::span<const CommandEntry> comman
                "toposc");
   app.set_version_flag("--version", version, "Print the version, with those of LLVM and the file formats");
   app.allow_extras()->require_subcommand(0, 1);
-  app.get_formatter()->column_width(32);
+  app.formatter(std::make_shared<BriefFormatter>());
   std::unique_ptr<Command> chosen;
   for (const CommandEntry& entry : commands) {
     CLI::App* parser = app.add_subcommand(entry.name, entry.summary)->group("Commands");

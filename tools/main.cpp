@@ -13,7 +13,8 @@ namespace toposc {
 namespace {
 
 constexpr std::array kCommands = {
-    CommandEntry{"build", "Compile a model to one file that runs with no compiling", make_build_command},
+    CommandEntry{"build", "Compile a model to a plan that runs with no compiler, or to an object file",
+                 make_build_command},
     CommandEntry{"plan", "Show a model's schedule and memory", make_plan_command},
     CommandEntry{"run", "Run a model, and print or save its outputs", make_run_command},
     CommandEntry{"train", "Train a model, and save its weights", make_train_command},
