@@ -164,13 +164,13 @@ function wholePixels(start, length) {
   return [snap(start), Math.max(1, pixels > 2 ? pixels - 1 : pixels)];
 }
 
-// As much of the name as fits, or nothing if that is too little to tell it by.
+// As much of the name's end as fits, or nothing if that is too little to tell it by.
 function shortened(context, name, room) {
   const characters = [...printable(name)];
   const share = room / context.measureText(characters.join("")).width;
   if (share >= 1) return characters.join("");
   const kept = Math.floor(share * characters.length) - 3;
-  return kept < 12 ? "" : `${characters.slice(0, kept).join("")}…`;
+  return kept < 12 ? "" : `…${characters.slice(-kept).join("")}`;
 }
 
 function paintArena(plot, {x, y}) {

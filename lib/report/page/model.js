@@ -1,6 +1,6 @@
 // The report, indexed for drawing, and what the reader has chosen to look at.
 /* exported report, KINDS, tensors, liveByKind, state, update, onChange, selectStep, consumersOf,
-   formatBytes, formatCount, formatTime, printable, element, byId */
+   formatBytes, formatCount, formatTime, printable, element, nameElement, byId */
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -78,4 +78,9 @@ function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   for (const child of children.flat()) made.append(typeof child === "string" ? printable(child) : child);
   return made;
+}
+
+// A name that is too long loses its start, since those of one model differ at the end.
+function nameElement(tag, name) {
+  return element(tag, {className: "name", title: printable(name)}, element("bdi", {dir: "ltr"}, name));
 }

@@ -1,6 +1,6 @@
 // The tensors live at the chosen step, that step's details, and memory by function call.
 /* global report, tensors, state, update, onChange, selectStep, consumersOf, formatBytes,
-   formatCount, formatTime, element, byId */
+   formatCount, formatTime, element, nameElement, byId */
 /* exported setUpPanels */
 
 const BATCH = 100;
@@ -22,11 +22,11 @@ function bar(className, share) {
 function liveTensorItem(tensor, largest) {
   const copies = tensor.copies > 1 ? ` × ${tensor.copies}` : "";
   const item = element("button", {className: "tensor", onclick: () => update({tensor: tensor.tensor})},
-    element("b", {}, tensor.name),
+    nameElement("b", tensor.name),
     element("span", {}, formatBytes(tensor.bytes)),
     bar(tensor.kind, tensor.bytes / largest),
     element("small", {}, `${tensor.type}${copies} · steps ${tensor.first}–${tensor.last}`),
-    element("small", {title: tensor.source}, tensor.source.split("/").pop()),
+    nameElement("small", tensor.source.split("/").pop()),
     element("code", {title: tensor.excerpt}, tensor.excerpt));
   item.dataset.tensor = tensor.tensor;
   return item;

@@ -1,6 +1,6 @@
 // The schedule as a table that searches and sorts. Only the rows in sight exist, so its length costs nothing.
 /* global report, tensors, state, update, onChange, selectStep, formatBytes, formatCount, formatTime,
-   element, byId */
+   element, nameElement, byId */
 /* exported setUpSchedule */
 
 const ROW_HEIGHT = 28;
@@ -18,7 +18,7 @@ function nameCell(step) {
   ];
   return [
     Array.from({length: step.depth}, () => element("i", {className: "nesting"})),
-    step.name,
+    nameElement("span", step.name),
     tags.filter(Boolean).map((tag) => element("small", {}, tag)),
   ].flat();
 }
