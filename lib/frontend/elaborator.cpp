@@ -5,7 +5,6 @@
 #include "base/suggest.h"
 #include "frontend/initializer.h"
 #include "frontend/literal.h"
-#include "frontend/rebatch.h"
 
 namespace toposc::frontend {
 namespace {
@@ -27,7 +26,9 @@ Elaborator::Elaborator(const JsonDocument& document, const GraphOptions& options
       options_(options),
       built_(built),
       builder_(built.graph),
-      file_sizes_(Sizes::of_file(document, options.dims)) {}
+      file_sizes_(Sizes::of_file(document, options.dims)) {
+  if (options.rebatch) rebatcher_.emplace(*options.rebatch);
+}
 
 Values Elaborator::expand(const Block& top) {
   names_.reserve(top.definitions.size());
@@ -204,13 +205,11 @@ Value Elaborator::node(Frame& frame, const Expression& expression, const std::st
 
 Value Elaborator::apply_op(const Frame& frame, const Expression& expression, const Operands& operands) {
   lang::Attributes attributes = read_attributes(frame.sizes, *expression.op, *expression.json);
-  if (expression.op->name == "reshape" && attributes.contains("shape") && !operands.empty() &&
-      operands[0].value) {
+  if (spells_shape(*expression.op) && attributes.contains("shape")) {
+    const Shape operand = !operands.empty() && operands[0].value ? operands[0].value.shape() : Shape();
     auto& target = std::get<lang::Ints>(attributes.at("shape"));
-    if (options_.rebatch)
-      target =
-          rebatched(target, options_.rebatch->reshaped.at(built_.reshaped.size()), operands[0].value.shape());
-    built_.reshaped.push_back(operands[0].value.shape());
+    if (rebatcher_) target = rebatcher_->next(*expression.op, target, operand);
+    built_.shaped.push_back(operand);
   }
   try {
     return builder_.call(*expression.op, operands, std::move(attributes));

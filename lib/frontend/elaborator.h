@@ -71,6 +71,7 @@ class Elaborator {
   BuiltGraph& built_;
   lang::Builder builder_;
   Sizes file_sizes_;
+  std::optional<Rebatcher> rebatcher_;
   std::unordered_map<std::string, NodeId> names_;
   std::vector<const std::string*> bound_;  // The keys of `names_`, oldest first.
   int depth_ = 0;

@@ -179,6 +179,18 @@ std::optional<std::string> GraphFile::batch_spelling(const std::string& input) c
 }
 
 BuiltGraph GraphFile::build(const GraphOptions& options) const {
+  try {
+    return elaborate(options);
+  } catch (const Error&) {
+    if (!options.rebatch) throw;
+  }
+  // A count that only happens to equal the batch must stay, so repeats are resized only if they have to be.
+  GraphOptions resizing = options;
+  resizing.rebatch->resizes_repeats = true;
+  return elaborate(resizing);
+}
+
+BuiltGraph GraphFile::elaborate(const GraphOptions& options) const {
   BuiltGraph built;
   Graph& graph = built.graph;
   const Json* name = document_.root().find("name");

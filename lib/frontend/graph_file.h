@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "frontend/rebatch.h"
 #include "frontend/sizes.h"
 #include "frontend/train_config.h"
 #include "graph/graph.h"
@@ -17,13 +18,6 @@ enum class Purpose : uint8_t {
   Inference,   // The file's outputs.
   Training,    // A whole training step. It outputs the loss, the metrics, and "lr" if that changes.
   Validation,  // The loss and the metrics, with dropout and batch norm as at inference.
-};
-
-// Another batch size for a graph that was not written to have one, as an imported graph may not be.
-struct Rebatch {
-  std::set<std::string> inputs;  // Their first axis is the batch.
-  int64_t rows = 0;
-  std::vector<Shape> reshaped;  // BuiltGraph::reshaped, of the graph as it is written.
 };
 
 // Which of the graphs that a file stands for is wanted.
@@ -41,7 +35,7 @@ struct BuiltGraph {
   Graph graph;
   // Variables that a weights file need not have: those with a "value", and state with a "next".
   std::set<std::string> self_sufficient;
-  std::vector<Shape> reshaped;  // The shape of each reshape's operand.
+  std::vector<Shape> shaped;  // The operand's shape, in each call that spells out its result's.
 };
 
 class GraphFile {
@@ -62,6 +56,8 @@ class GraphFile {
   BuiltGraph build(const GraphOptions& options) const;
 
  private:
+  BuiltGraph elaborate(const GraphOptions& options) const;
+
   JsonDocument document_;
   std::unique_ptr<const frontend::Syntax> syntax_;
 };

@@ -86,23 +86,24 @@ Model Model::with_batch(const std::set<std::string>& inputs, int64_t rows) {
   if (!source_->is_imported && spellings.size() == 1 && file().dim(*spellings.begin(), graph.dims)) {
     graph.dims[*spellings.begin()] = rows;
   } else {
-    graph.rebatch = {inputs, rows, built_graph().reshaped};
+    graph.rebatch = {inputs, rows_of(*inputs.begin()), rows, built_graph().shaped};
   }
   return variant(std::move(graph));
 }
 
 // An imported graph has only numbers for sizes, so the batch is whichever of the dims given moves the input.
 std::optional<Model> Model::reimported_with_batch(const std::string& input, int64_t rows) {
-  const auto rows_in = [&](Model& model) {
-    return model.graph().type_of(model.graph().variables[model.index_of(input)].node).shape[0];
-  };
   for (const auto& [name, size] : options_.graph.dims) {
-    if (size != rows_in(*this)) continue;
+    if (size != rows_of(input)) continue;
     GraphOptions graph = options_.graph;
     graph.dims[name] = rows;
-    if (Model other = variant(std::move(graph)); rows_in(other) == rows) return other;
+    if (Model other = variant(std::move(graph)); other.rows_of(input) == rows) return other;
   }
   return std::nullopt;
+}
+
+int64_t Model::rows_of(const std::string& input) {
+  return graph().type_of(graph().variables[index_of(input)].node).shape[0];
 }
 
 int Model::index_of(const std::string& variable) {

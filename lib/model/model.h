@@ -52,6 +52,7 @@ class Model {
 
   Model() = default;
   void load_source();
+  int64_t rows_of(const std::string& input);
   std::optional<Model> reimported_with_batch(const std::string& input, int64_t rows);
   const BuiltGraph& built_graph();
   int index_of(const std::string& variable);

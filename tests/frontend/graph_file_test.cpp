@@ -216,11 +216,32 @@ TEST_CASE("a fixed batch can be changed, through the reshapes that spell it out"
   const GraphFile file(std::make_shared<SourceFile>(
       SourceFile{"test.json", R"({"toposc": 1, "inputs": {"x": {"shape": [4, 4, 6]}},
     "nodes": {"rows": {"op": "reshape", "in": ["x"], "shape": [16, -1]},
-      "heads": {"op": "reshape", "in": [{"op": "transpose", "in": ["x"], "axes": [1, 0, 2]}], "shape": [4, 8, 3]}},
-    "outputs": ["rows", "heads"]})"}));
-  const Graph graph = file.build({.rebatch = Rebatch{{"x"}, 3, file.build({}).reshaped}}).graph;
+      "heads": {"op": "reshape", "in": [{"op": "transpose", "in": ["x"], "axes": [1, 0, 2]}], "shape": [4, 8, 3]},
+      "by_row": {"op": "reshape", "in": ["rows"], "shape": [4, 4, 6]},
+      "by_step": {"op": "reshape", "in": [{"op": "reshape", "in": ["heads"], "shape": [32, 3]}], "shape": [4, 4, 6]}},
+    "outputs": ["rows", "heads", "by_row", "by_step"]})"}));
+  const Graph graph = file.build({.rebatch = Rebatch{{"x"}, 4, 3, file.build({}).shaped}}).graph;
   CHECK(graph.type_of(graph.outputs[0].node).shape == Shape{12, 6});
   CHECK(graph.type_of(graph.outputs[1].node).shape == Shape{4, 6, 3});
+  CHECK(graph.type_of(graph.outputs[2].node).shape == Shape{3, 4, 6});
+  CHECK(graph.type_of(graph.outputs[3].node).shape == Shape{4, 3, 6});
+}
+
+TEST_CASE("a value that is repeated for each row follows the batch, but only where it has to") {
+  const auto shape_at_three = [](const std::string& node) {
+    const GraphFile file(std::make_shared<SourceFile>(SourceFile{
+        "test.json", R"({"toposc": 1, "inputs": {"x": {"shape": [4, 1, 6]}, "token": {"shape": [1, 6]}},
+                         "outputs": "y", "nodes": {"y": )" +
+                         node + "}}"}));
+    const Graph graph = file.build({.rebatch = Rebatch{{"x"}, 4, 3, file.build({}).shaped}}).graph;
+    return graph.type_of(graph.outputs[0].node).shape;
+  };
+  CHECK(shape_at_three(R"({"op": "broadcast_to", "in": "x", "shape": [4, 4, 6]})") == Shape{3, 4, 6});
+  CHECK(shape_at_three(R"({"op": "add", "in": ["x", {"op": "const", "value": 1, "shape": [4, 6]}]})") ==
+        Shape{3, 4, 6});
+  CHECK(shape_at_three(R"({"op": "concat", "axis": 1, "in": [{"op": "const", "value": 0, "shape": [4, 2, 6]},
+                           {"op": "broadcast_to", "in": "token", "shape": [4, 4, 6]}, "x"]})") ==
+        Shape{3, 7, 6});
 }
 
 TEST_CASE("the schema is JSON, and has every op") {
