@@ -92,11 +92,10 @@ void TileEmitter::store_at(const std::vector<Point>& points, std::span<const Val
   std::vector<ExprEmitter::Write> writes;
   for (size_t i = 0; i < points.size(); ++i) {
     expr::Rewriter rewriter = at(points[i]);
-    rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) -> std::optional<Expr> {
-          if (leaf.kind != expr::Node::Kind::Reduced) return std::nullopt;
-          return algebra_.reduced(static_cast<int>(i * nest_.reductions.size()) + leaf.source, leaf.dtype);
-        });
+    rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) -> std::optional<Expr> {
+      if (leaf.kind != expr::Node::Kind::Reduced) return std::nullopt;
+      return algebra_.reduced(static_cast<int>(i * nest_.reductions.size()) + leaf.source, leaf.dtype);
+    });
     for (const expr::Store& store : nest_.stores) {
       exprs.push_back(rewriter(store.value));
       exprs.push_back(store.condition ? rewriter(*store.condition) : algebra_.truth(true));

@@ -91,15 +91,21 @@ class PlanSearch {
       : program_(program),
         settings_(settings),
         budget_(budget),
-        fair_price_(fair_byte_price(program, settings.machine)),
-        whole_peak_(peak_live_bytes(program)),
+        outline_(outline_of(program, settings.machine)),
         stages_(std::ssize(program.body) + 1) {}
 
   Try run() const {
-    std::vector<Try> tries = lean_tries();
-    Try lean = std::ranges::min(tries, {}, &Try::lean_cost);
-    if (budget_ == 0) return lean;
-    Try chosen = fits(lean) ? lean : within_budget(lean, std::move(tries));
+    std::vector<Strategy> strategies =
+        affordable({lean_strategy(1), lean_strategy(2), lean_strategy(0.25), lean_strategy(5)}, kLeanEffort);
+    const auto lean_count = std::ssize(strategies);
+    // A huge graph's first aim runs beside its lean try, so it has to guess what lies outside the arena.
+    const int64_t room = budget_ - outline_.outside_bytes;
+    if (is_huge() && room > 0) strategies.push_back(strategy_for(blind_target(room), kMixes[0], 0));
+    std::vector<Try> tries = attempt_all(strategies);
+    Try& lean = *std::ranges::min_element(tries.begin(), tries.begin() + lean_count, {}, &Try::lean_cost);
+    if (budget_ == 0) return std::move(lean);
+    if (tries.size() > lean_count && !fits(tries.back())) tries.pop_back();
+    Try chosen = fits(lean) ? lean : within_budget(lean, tries);
     chosen.scheduled.plan.unconstrained_seconds = lean.seconds();
     describe_concessions(lean, chosen);
     return chosen;
@@ -108,23 +114,34 @@ class PlanSearch {
  private:
   bool fits(const Try& candidate) const { return candidate.bytes() <= budget_; }
 
+  bool is_huge() const { return stages_ > kLeanEffort; }
+  // For an aim that cannot be corrected.
+  static int64_t blind_target(int64_t room) { return room - (room / 8); }
+
   // Only tries that do not depend on the budget may be the smallest, so that it is found again when asked
   // for.
-  Try within_budget(const Try& lean, std::vector<Try> tries) const {
+  Try within_budget(const Try& lean, const std::vector<Try>& first_tries) const {
     const auto is_fit = [&](const Try& candidate) { return fits(candidate); };
-    append(tries, priced_tries());
+    const auto rank = [&](const Try& candidate) {
+      return std::pair(std::max(candidate.bytes(), budget_), candidate.seconds());
+    };
+    if (is_huge() && fits(first_tries.back())) return first_tries.back();
+    std::vector<Try> tries = is_huge() ? std::vector<Try>() : priced_tries();
+    append(tries, first_tries);
     for (const std::vector<Try>& aimed : {aimed_tries(lean), tries_with_smaller_weights(lean)})
       std::ranges::copy_if(aimed, std::back_inserter(tries), is_fit);
     if (std::ranges::none_of(tries, is_fit)) append(tries, frugal_tries(lean));
-    return std::ranges::min(tries, {}, [&](const Try& candidate) {
-      return std::pair(std::max(candidate.bytes(), budget_), candidate.seconds());
-    });
+    return std::move(*std::ranges::min_element(tries, {}, rank));
   }
 
   Try attempt(const Strategy& strategy) const { return {strategy, place(program_, strategy, settings_, {})}; }
 
-  std::vector<Try> attempt_all(std::vector<Strategy> strategies, int64_t effort) const {
+  std::vector<Strategy> affordable(std::vector<Strategy> strategies, int64_t effort) const {
     strategies.resize(std::clamp<int64_t>(effort / stages_, 1, std::ssize(strategies)));
+    return strategies;
+  }
+
+  std::vector<Try> attempt_all(const std::vector<Strategy>& strategies) const {
     std::vector<Try> tries(strategies.size());
     for_each_in_parallel(tries.size(), [&](size_t i) { tries[i] = attempt(strategies[i]); });
     return tries;
@@ -132,12 +149,7 @@ class PlanSearch {
 
   // Recomputing is a sure loss of time, where tiles often gain some.
   Strategy lean_strategy(double factor) const {
-    return {{0, factor * fair_price_ / 2}, {0, factor * fair_price_}, factor >= 1};
-  }
-
-  std::vector<Try> lean_tries() const {
-    return attempt_all({lean_strategy(1), lean_strategy(2), lean_strategy(0.25), lean_strategy(5)},
-                       kLeanEffort);
+    return {{0, factor * outline_.fair_byte_price / 2}, {0, factor * outline_.fair_byte_price}, factor >= 1};
   }
 
   // A price on every byte near the peak sometimes finds what a target's rough count of bytes rules out.
@@ -148,7 +160,7 @@ class PlanSearch {
         strategies.push_back({lean_strategy(recomputing).recomputing, lean_strategy(factor).tiling, true,
                               factor > 64 ? 0 : INT64_MAX});
     }
-    return stages_ > kLeanEffort ? std::vector<Try>() : attempt_all(std::move(strategies), kBudgetEffort / 4);
+    return attempt_all(affordable(std::move(strategies), kBudgetEffort / 4));
   }
 
   std::vector<Try> tries_with_smaller_weights(const Try& lean) const {
@@ -165,12 +177,12 @@ class PlanSearch {
   }
 
   Strategy strategy_for(int64_t target, const Mix& mix, int64_t extra_weight_bytes) const {
-    const double way = std::max(1.0, static_cast<double>(whole_peak_) / static_cast<double>(target));
+    const double way = std::max(1.0, static_cast<double>(outline_.peak_bytes) / static_cast<double>(target));
     const auto before_tiling =
         static_cast<int64_t>(static_cast<double>(target) * std::pow(way, mix.tiled_share));
-    const tensor::MemoryGoal recomputing = {before_tiling, kDearestRecomputing * fair_price_};
+    const tensor::MemoryGoal recomputing = {before_tiling, kDearestRecomputing * outline_.fair_byte_price};
     return {mix.tiled_share < 1 ? recomputing : lean_strategy(1).recomputing,
-            {target, fair_price_, mix.left_by_inner_tiles},
+            {target, outline_.fair_byte_price, mix.left_by_inner_tiles},
             true,
             extra_weight_bytes};
   }
@@ -178,12 +190,12 @@ class PlanSearch {
   // Gives each of the first mixes that the effort allows up to `most_turns` tries.
   std::vector<Try> for_mixes(size_t most_mixes, int64_t most_turns,
                              const std::function<Try(const Mix&, int64_t turns)>& search) const {
-    const int64_t affordable = std::max<int64_t>(kBudgetEffort / stages_, 2);
-    const int64_t turns = std::min(affordable / 2, most_turns);
+    const int64_t most_tries = std::max<int64_t>(kBudgetEffort / stages_, 2);
+    const int64_t turns = std::min(most_tries / 2, most_turns);
     std::vector<Try> tries;
     const auto go_up_to = [&](size_t count) {
       const size_t first = tries.size();
-      tries.resize(std::min<size_t>({count, most_mixes, static_cast<size_t>(affordable / turns)}));
+      tries.resize(std::min<size_t>({count, most_mixes, static_cast<size_t>(most_tries / turns)}));
       for_each_in_parallel(tries.size() - first,
                            [&](size_t i) { tries[first + i] = search(kMixes[first + i], turns); });
     };
@@ -195,8 +207,7 @@ class PlanSearch {
   // The first try that fits, or else the last.
   Try aim(const Try& start, const Mix& mix, int64_t aims) const {
     const int64_t arena_budget = budget_ - (start.bytes() - start.arena());
-    // With one aim there is no correcting a miss.
-    int64_t target = arena_budget - (aims == 1 ? arena_budget / 8 : 0);
+    int64_t target = aims == 1 ? blind_target(arena_budget) : arena_budget;
     for (int64_t done = 1;; ++done) {
       Try next = attempt(strategy_for(target, mix, start.strategy.extra_weight_bytes));
       target -= std::min(next.bytes() - budget_, target / 4) + (done * done * target / 32);
@@ -236,8 +247,7 @@ class PlanSearch {
   const tensor::Program& program_;
   const PlanSettings& settings_;
   int64_t budget_;
-  double fair_price_;
-  int64_t whole_peak_;
+  tensor::Outline outline_;
   int64_t stages_;
 };
 

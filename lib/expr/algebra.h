@@ -4,13 +4,16 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <memory>
+#include <memory_resource>
 #include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "base/id_map.h"
 #include "base/scalar.h"
+#include "base/short_list.h"
 
 namespace toposc::expr {
 
@@ -52,7 +55,7 @@ struct Term {
 };
 
 struct Sum {
-  std::vector<Term> terms;
+  ListView<Term> terms;
   int64_t constant = 0;
   // Derived.
   int64_t min = 0;
@@ -78,29 +81,32 @@ struct Node {
   ScalarOp op = ScalarOp::Cast;
   int32_t source = 0;
   uint64_t bits = 0;
-  std::vector<Index> indices;
-  std::vector<Expr> operands;
+  ListView<Index> indices;
+  ListView<Expr> operands;
   VariableSet variables = 0;  // Derived.
 
   Scalar literal() const { return Scalar::from_bits(dtype, bits); }
   bool is(ScalarOp wanted) const { return kind == Kind::Apply && op == wanted; }
   bool is_product() const { return is(ScalarOp::Mul) || is(ScalarOp::Scale); }
-  bool operator==(const Node&) const = default;
+  bool operator==(const Node& other) const {
+    return kind == other.kind && dtype == other.dtype && op == other.op && source == other.source &&
+           bits == other.bits && indices == other.indices && operands == other.operands;
+  }
 };
 
 class Algebra {
  public:
-  const Sum& operator[](Index index) const { return sums_.items[static_cast<size_t>(index)]; }
-  const Atom& operator[](AtomId atom) const { return atoms_.items[static_cast<size_t>(atom)]; }
-  const Node& operator[](Expr expr) const { return nodes_.items[static_cast<size_t>(expr)]; }
+  const Sum& operator[](Index index) const { return *sums_.items[static_cast<size_t>(index)]; }
+  const Atom& operator[](AtomId atom) const { return *atoms_.items[static_cast<size_t>(atom)]; }
+  const Node& operator[](Expr expr) const { return *nodes_.items[static_cast<size_t>(expr)]; }
 
-  Index constant(int64_t value) { return sum({}, value); }
-  Index variable(int number, int64_t extent);  // Ranges over [0, extent).
-  Index lookup(Expr value, int64_t extent);    // An integer that is known to lie in [0, extent).
-  Index sum(std::vector<Term> terms, int64_t constant);
+  Index constant(int64_t value) { return canonical_sum({}, value); }
+  Index variable(int number, int64_t extent);          // Ranges over [0, extent).
+  Index lookup(Expr value, int64_t extent);            // An integer that is known to lie in [0, extent).
+  Index sum(std::span<Term> terms, int64_t constant);  // Reorders the terms.
   Index add(Index a, Index b, int64_t b_scale = 1);
   Index shift(Index index, int64_t offset) {
-    return sum((*this)[index].terms, (*this)[index].constant + offset);
+    return offset == 0 ? index : canonical_sum((*this)[index].terms, (*this)[index].constant + offset);
   }
   Index scale(Index index, int64_t factor) { return add(constant(0), index, factor); }
   Index div(Index index, int64_t divisor) { return divide(index, divisor, Atom::Kind::Div); }
@@ -121,9 +127,9 @@ class Algebra {
   Expr position(Index index, DType dtype);
   Expr non_negative(Index index);
   Expr within(Index index, int64_t extent);  // 0 <= index < extent.
-  Expr load(int source, DType dtype, std::vector<Index> indices);
+  Expr load(int source, DType dtype, ListView<Index> indices);
   Expr reduced(int reduction, DType dtype);
-  Expr apply(ScalarOp op, DType result, std::vector<Expr> operands);
+  Expr apply(ScalarOp op, DType result, ListView<Expr> operands);
   Expr apply(ScalarOp op, Expr a, Expr b);
   Expr cast(Expr value, DType dtype) { return apply(ScalarOp::Cast, dtype, {value}); }
   Expr select(Expr condition, Expr a, Expr b) {
@@ -137,36 +143,61 @@ class Algebra {
   std::string listing(std::span<const Expr> roots, std::span<const Index> root_indices = {}) const;
 
  private:
-  template <typename Item, typename Id>
-  struct Table {
-    Id intern(Item item, size_t hash);
-    std::deque<Item> items;  // A deque, so that references outlive additions.
-    std::unordered_multimap<size_t, Id> ids;
+  // Items never move or change, so references to them last, and a copy of an algebra shares those so far.
+  class Storage {
+   public:
+    Storage() = default;
+    Storage(const Storage& other) : pools_(other.pools_) {}
+    Storage(Storage&&) = default;
+    Storage& operator=(const Storage& other) { return *this = Storage(other); }
+    Storage& operator=(Storage&&) = default;
+    ~Storage() = default;
+
+    template <typename T>
+    ListView<T> keep(ListView<T> items) {
+      if (items.empty()) return {};
+      if (own_ == nullptr)
+        own_ = pools_.emplace_back(std::make_shared<std::pmr::monotonic_buffer_resource>()).get();
+      auto* kept = static_cast<T*>(own_->allocate(items.size_bytes(), alignof(T)));
+      return std::span<const T>(kept, std::uninitialized_copy(items.begin(), items.end(), kept));
+    }
+
+   private:
+    std::vector<std::shared_ptr<std::pmr::memory_resource>> pools_;
+    std::pmr::memory_resource* own_ = nullptr;
   };
 
+  template <typename Item, typename Id>
+  struct Table {
+    // `complete` is called on a new item, which has only what tells it from the others.
+    Id intern(Item& item, size_t hash, Storage& storage, const auto& complete) {
+      const Id known = ids.find(hash, [&](Id id) { return *items[static_cast<size_t>(id)] == item; });
+      if (known != IdMap<Id>::kNone) return known;
+      complete();
+      items.push_back(storage.keep<Item>(std::span(&item, 1)).data());
+      return ids.add(hash, static_cast<Id>(items.size() - 1));
+    }
+
+    std::vector<const Item*> items;
+    IdMap<Id> ids;
+  };
+
+  Index canonical_sum(ListView<Term> terms, int64_t constant);
   Index atom(Atom atom);
   Index divide(Index index, int64_t divisor, Atom::Kind kind);
   std::optional<Index> divide_in_steps(Index index, int64_t divisor, Atom::Kind kind);
-  std::optional<Index> rejoin_digits(const Sum& whole);
+  std::optional<Index> rejoin_digits(ListView<Term> terms, int64_t constant);
   Expr node(Node node);
   std::optional<Expr> simplify(ScalarOp op, DType result, std::span<const Expr> operands);
   std::optional<Expr> simplify_positions(ScalarOp op, DType result, std::span<const Expr> operands);
   std::optional<Expr> simplify_with_literal(ScalarOp op, Expr other, Scalar known, bool literal_is_first);
 
+  Storage storage_;
   Table<Atom, AtomId> atoms_;
   Table<Sum, Index> sums_;
   Table<Node, Expr> nodes_;
 };
 
 std::string name_of(Expr expr);
-
-template <typename Item, typename Id>
-Id Algebra::Table<Item, Id>::intern(Item item, size_t hash) {
-  for (auto [entry, end] = ids.equal_range(hash); entry != end; ++entry) {
-    if (items[static_cast<size_t>(entry->second)] == item) return entry->second;
-  }
-  items.push_back(std::move(item));
-  return ids.emplace(hash, static_cast<Id>(items.size() - 1))->second;
-}
 
 }  // namespace toposc::expr

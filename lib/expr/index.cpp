@@ -12,7 +12,7 @@ namespace toposc::expr {
 Index Algebra::atom(Atom atom) {
   if (atom.min == atom.max) return constant(atom.min);
   const size_t hash = Hasher().add(atom.kind, atom.source, atom.size).value();
-  return sum({{atoms_.intern(atom, hash), 1}}, 0);
+  return canonical_sum({Term{atoms_.intern(atom, hash, storage_, [] {}), 1}}, 0);
 }
 
 Index Algebra::variable(int number, int64_t extent) {
@@ -27,60 +27,65 @@ Index Algebra::lookup(Expr value, int64_t extent) {
       {Atom::Kind::Lookup, static_cast<int32_t>(value), extent, 0, extent - 1, known.variables, true});
 }
 
-Index Algebra::sum(std::vector<Term> terms, int64_t constant) {
+Index Algebra::sum(std::span<Term> terms, int64_t constant) {
   std::ranges::sort(terms, {}, &Term::atom);
-  Sum result = {.constant = constant, .min = constant, .max = constant};
-  for (const Term& term : terms) {
-    if (!result.terms.empty() && result.terms.back().atom == term.atom) {
-      result.terms.back().scale += term.scale;
+  size_t count = 0;
+  for (const Term term : terms) {
+    if (count > 0 && terms[count - 1].atom == term.atom) {
+      terms[count - 1].scale += term.scale;
     } else {
-      result.terms.push_back(term);
+      terms[count++] = term;
     }
+    if (terms[count - 1].scale == 0) --count;
   }
-  std::erase_if(result.terms, [](const Term& term) { return term.scale == 0; });
-  if (const auto simpler = rejoin_digits(result)) return *simpler;
+  if (const auto simpler = rejoin_digits(terms.first(count), constant)) return *simpler;
+  return canonical_sum(terms.first(count), constant);
+}
 
+Index Algebra::canonical_sum(ListView<Term> terms, int64_t constant) {
   Hasher hash;
   hash.add(constant);
-  for (const Term& term : result.terms) {
-    const Atom& part = (*this)[term.atom];
-    result.min += term.scale * (term.scale > 0 ? part.min : part.max);
-    result.max += term.scale * (term.scale > 0 ? part.max : part.min);
-    result.variables |= part.variables;
-    result.has_lookup |= part.has_lookup;
-    if (part.kind == Atom::Kind::Div || part.kind == Atom::Kind::Mod) {
-      result.nesting = std::max(result.nesting, (*this)[part.dividend()].nesting + 1);
+  for (const Term& term : terms) hash.add(term.atom, term.scale);
+  Sum result = {.terms = terms, .constant = constant, .min = constant, .max = constant};
+  return sums_.intern(result, hash.value(), storage_, [&] {
+    result.terms = storage_.keep(terms);
+    for (const Term& term : terms) {
+      const Atom& part = (*this)[term.atom];
+      result.min += term.scale * (term.scale > 0 ? part.min : part.max);
+      result.max += term.scale * (term.scale > 0 ? part.max : part.min);
+      result.variables |= part.variables;
+      result.has_lookup |= part.has_lookup;
+      if (part.kind == Atom::Kind::Div || part.kind == Atom::Kind::Mod)
+        result.nesting = std::max(result.nesting, (*this)[part.dividend()].nesting + 1);
     }
-    hash.add(term.atom, term.scale);
-  }
-  return sums_.intern(std::move(result), hash.value());
+  });
 }
 
 // x / c * c + x % c is x: what is left of a reshape that a later one undoes.
-std::optional<Index> Algebra::rejoin_digits(const Sum& whole) {
-  if (whole.terms.size() < 2) return std::nullopt;
-  for (const Term& low : whole.terms) {
+std::optional<Index> Algebra::rejoin_digits(ListView<Term> terms, int64_t constant) {
+  if (terms.size() < 2) return std::nullopt;
+  for (const Term& low : terms) {
     const Atom& remainder = (*this)[low.atom];
     if (remainder.kind != Atom::Kind::Mod) continue;
     const Sum& quotient = (*this)[div(remainder.dividend(), remainder.size)];
     const int64_t high_scale = low.scale * remainder.size;
     const auto is_present = [&](const Term& term) {
-      return std::ranges::count(whole.terms, Term{term.atom, term.scale * high_scale}) != 0;
+      return std::ranges::count(terms, Term{term.atom, term.scale * high_scale}) != 0;
     };
     if (quotient.terms.empty() || !std::ranges::all_of(quotient.terms, is_present)) continue;
-    std::vector<Term> rest = whole.terms;
+    std::vector<Term> rest = terms;
     rest.push_back({low.atom, -low.scale});
     for (const Term& term : quotient.terms) rest.push_back({term.atom, -term.scale * high_scale});
-    return add(sum(std::move(rest), whole.constant - (quotient.constant * high_scale)), remainder.dividend(),
-               low.scale);
+    return add(sum(rest, constant - (quotient.constant * high_scale)), remainder.dividend(), low.scale);
   }
   return std::nullopt;
 }
 
 Index Algebra::add(Index a, Index b, int64_t b_scale) {
-  std::vector<Term> terms = (*this)[a].terms;
+  ShortList<Term> terms;
+  for (const Term& term : (*this)[a].terms) terms.push_back(term);
   for (const Term& term : (*this)[b].terms) terms.push_back({term.atom, term.scale * b_scale});
-  return sum(std::move(terms), (*this)[a].constant + ((*this)[b].constant * b_scale));
+  return sum(terms.items(), (*this)[a].constant + ((*this)[b].constant * b_scale));
 }
 
 namespace {
@@ -88,8 +93,8 @@ namespace {
 // Splits `index` into factor * high + low, where high takes the terms that the factor divides.
 std::pair<Index, Index> split_multiples(Algebra& algebra, Index index, int64_t factor) {
   const Sum& whole = algebra[index];
-  std::vector<Term> high;
-  std::vector<Term> low;
+  ShortList<Term> high;
+  ShortList<Term> low;
   for (const Term& term : whole.terms) {
     if (term.scale % factor == 0) {
       high.push_back({term.atom, term.scale / factor});
@@ -97,15 +102,18 @@ std::pair<Index, Index> split_multiples(Algebra& algebra, Index index, int64_t f
       low.push_back(term);
     }
   }
-  const Index rest = algebra.sum(std::move(low), whole.constant);
+  const Index rest = algebra.sum(low.items(), whole.constant);
   const int64_t carried = floor_div(algebra[rest].min, factor);
-  return {algebra.sum(std::move(high), carried), algebra.shift(rest, -carried * factor)};
+  return {algebra.sum(high.items(), carried), algebra.shift(rest, -carried * factor)};
 }
 
 }  // namespace
 
 Index Algebra::divide(Index index, int64_t divisor, Atom::Kind kind) {
   const bool is_div = kind == Atom::Kind::Div;
+  if (const Sum& whole = (*this)[index]; whole.min >= 0 && whole.max < divisor)
+    return is_div ? constant(0) : index;
+  if (divisor == 1) return is_div ? index : constant(0);
   const auto [high, low] = split_multiples(*this, index, divisor);
   const Sum& rest = (*this)[low];
   if (rest.max < divisor) return is_div ? high : low;
@@ -158,6 +166,7 @@ std::vector<Index> Algebra::unflatten(Index flat, std::span<const int64_t> shape
 
 std::vector<Index> Algebra::variables(std::span<const int64_t> extents, int first) {
   std::vector<Index> indices;
+  indices.reserve(extents.size());
   for (const int64_t extent : extents) indices.push_back(variable(first++, extent));
   return indices;
 }

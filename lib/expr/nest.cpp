@@ -10,8 +10,8 @@ namespace toposc::expr {
 namespace {
 
 struct Roots {
-  std::vector<Expr> exprs;
-  std::vector<Index> indices;
+  ShortList<Expr> exprs;
+  ShortList<Index> indices;
 
   Roots& add(const std::vector<Reduction>& reductions) {
     for (const Reduction& reduction : reductions) exprs.push_back(reduction.body);
@@ -21,11 +21,11 @@ struct Roots {
     for (const Store& store : stores) {
       exprs.push_back(store.value);
       if (store.condition) exprs.push_back(*store.condition);
-      indices.insert(indices.end(), store.indices.begin(), store.indices.end());
+      for (const Index index : store.indices) indices.push_back(index);
     }
     return *this;
   }
-  std::vector<Expr> walk(const Algebra& algebra) const { return algebra.walk(exprs, indices); }
+  std::vector<Expr> walk(const Algebra& algebra) { return algebra.walk(exprs.items(), indices.items()); }
 };
 
 }  // namespace
@@ -65,7 +65,7 @@ void Nest::rewrite(Rewriter& rewriter) {
   }
   for (Reduction& reduction : reductions) reduction.body = rewriter(reduction.body);
   for (Store& store : stores) {
-    store.indices = rewriter(store.indices);
+    for (Index& index : store.indices) index = rewriter(index);
     store.value = rewriter(store.value);
     if (store.condition) store.condition = rewriter(*store.condition);
   }
@@ -80,8 +80,9 @@ std::string Nest::to_string(const Algebra& algebra) const {
     if (const auto limit = axes[axis].limit) out << " until " << algebra.to_string(*limit);
   }
   if (softmax_depth != 0) out << " softmax of sums over i" << kDepthVariable << '<' << softmax_depth;
-  const Roots roots = Roots().add(reductions).add(stores);
-  out << '\n' << algebra.listing(roots.exprs, roots.indices);
+  Roots roots;
+  roots.add(reductions).add(stores);
+  out << '\n' << algebra.listing(roots.exprs.items(), roots.indices.items());
   for (size_t i = 0; i < reductions.size(); ++i) {
     out << "  r" << i << " = " << toposc::name_of(reductions[i].op) << " of " << name_of(reductions[i].body)
         << '\n';

@@ -3,7 +3,6 @@
 namespace toposc::expr {
 
 Rewriter& Rewriter::bind(int variable, Index replacement) {
-  if (bindings_.size() <= variable) bindings_.resize(variable + 1);
   bindings_[variable] = replacement;
   bound_ |= only(variable);
   return *this;
@@ -16,7 +15,7 @@ Rewriter& Rewriter::bind(std::span<const Index> replacements) {
 }
 
 Rewriter& Rewriter::replace(Expr from, Expr to) {
-  exprs_[from] = to;
+  exprs_.add(static_cast<uint32_t>(from), to);
   replaces_ = true;
   return *this;
 }
@@ -29,15 +28,18 @@ Rewriter& Rewriter::on_leaf(LeafRule rule) {
 Index Rewriter::operator()(Index index) {
   const Sum& whole = from_[index];
   if (&from_ == &to_ && (whole.variables & bound_) == 0 && !whole.has_lookup) return index;
-  if (const auto known = indices_.find(index); known != indices_.end()) return known->second;
-  std::vector<Term> terms;
+  if (whole.terms.size() == 1 && whole.terms[0].scale == 1 && whole.nesting == 0 && !whole.has_lookup)
+    return to_.shift(rewrite(from_[whole.terms[0].atom]), whole.constant);
+  const auto key = static_cast<uint32_t>(index);
+  if (const Index known = indices_.find(key); known != IdMap<Index>::kNone) return known;
+  ShortList<Term> terms;
   int64_t constant = whole.constant;
   for (const Term& term : whole.terms) {
     const Sum& part = to_[rewrite(from_[term.atom])];
     for (const Term& inner : part.terms) terms.push_back({inner.atom, inner.scale * term.scale});
     constant += part.constant * term.scale;
   }
-  return indices_[index] = to_.sum(std::move(terms), constant);
+  return indices_.add(key, to_.sum(terms.items(), constant));
 }
 
 std::vector<Index> Rewriter::operator()(std::span<const Index> indices) {
@@ -58,19 +60,20 @@ Index Rewriter::rewrite(const Atom& atom) {
     case Atom::Kind::Variable:
       break;
   }
-  const std::optional<Index> bound = atom.source < bindings_.size() ? bindings_[atom.source] : std::nullopt;
-  return bound ? *bound : to_.variable(atom.source, atom.size);
+  return (bound_ & only(atom.source)) != 0 ? bindings_[atom.source] : to_.variable(atom.source, atom.size);
 }
 
 Expr Rewriter::operator()(Expr expr) {
   if (&from_ == &to_ && !leaf_rule_ && !replaces_ && (from_[expr].variables & bound_) == 0) return expr;
-  if (const auto known = exprs_.find(expr); known != exprs_.end()) return known->second;
-  const Expr rewritten = rewrite(from_[expr]);
-  return exprs_[expr] = rewritten;
+  const auto key = static_cast<uint32_t>(expr);
+  const Expr known = exprs_.find(key);
+  return known != IdMap<Expr>::kNone ? known : exprs_.add(key, rewrite(from_[expr]));
 }
 
 Expr Rewriter::rewrite(const Node& node) {
-  std::vector<Index> indices = (*this)(node.indices);
+  ShortList<Index> rewritten;
+  for (const Index index : node.indices) rewritten.push_back((*this)(index));
+  const ListView<Index> indices = rewritten.items();
   switch (node.kind) {
     case Node::Kind::Literal:
       return to_.literal(node.literal());
@@ -79,10 +82,9 @@ Expr Rewriter::rewrite(const Node& node) {
     case Node::Kind::NonNegative:
       return to_.non_negative(indices[0]);
     case Node::Kind::Apply: {
-      std::vector<Expr> operands;
-      operands.reserve(node.operands.size());
+      ShortList<Expr> operands;
       for (const Expr operand : node.operands) operands.push_back((*this)(operand));
-      return to_.apply(node.op, node.dtype, std::move(operands));
+      return to_.apply(node.op, node.dtype, operands.items());
     }
     case Node::Kind::Load:
     case Node::Kind::Reduced:
@@ -90,7 +92,7 @@ Expr Rewriter::rewrite(const Node& node) {
   }
   if (const auto replaced = leaf_rule_ ? leaf_rule_(node, indices) : std::nullopt) return *replaced;
   if (node.kind == Node::Kind::Reduced) return to_.reduced(node.source, node.dtype);
-  return to_.load(node.source, node.dtype, std::move(indices));
+  return to_.load(node.source, node.dtype, indices);
 }
 
 }  // namespace toposc::expr

@@ -12,7 +12,7 @@ namespace toposc::expr {
 class Rewriter {
  public:
   // Given a load or a Reduced, and its rewritten indices; nothing keeps it.
-  using LeafRule = std::function<std::optional<Expr>(const Node& leaf, const std::vector<Index>& indices)>;
+  using LeafRule = std::function<std::optional<Expr>(const Node& leaf, ListView<Index> indices)>;
 
   Rewriter(const Algebra& from, Algebra& to) : from_(from), to_(to) {}
   explicit Rewriter(Algebra& algebra) : Rewriter(algebra, algebra) {}
@@ -32,12 +32,12 @@ class Rewriter {
 
   const Algebra& from_;
   Algebra& to_;
-  std::vector<std::optional<Index>> bindings_;
+  std::array<Index, kVariableCount> bindings_;  // Of the variables in `bound_`.
   VariableSet bound_ = 0;
   bool replaces_ = false;
   LeafRule leaf_rule_;
-  std::unordered_map<Index, Index> indices_;
-  std::unordered_map<Expr, Expr> exprs_;
+  IdMap<Index> indices_;
+  IdMap<Expr> exprs_;
 };
 
 }  // namespace toposc::expr

@@ -14,15 +14,14 @@ std::string name_of(Expr expr) { return "e" + std::to_string(static_cast<int>(ex
 Expr Algebra::node(Node node) {
   Hasher hash;
   hash.add(node.kind, node.dtype, node.op, node.source, node.bits);
-  for (const Index index : node.indices) {
-    node.variables |= (*this)[index].variables;
-    hash.add(index);
-  }
-  for (const Expr operand : node.operands) {
-    node.variables |= (*this)[operand].variables;
-    hash.add(operand);
-  }
-  return nodes_.intern(std::move(node), hash.value());
+  for (const Index index : node.indices) hash.add(index);
+  for (const Expr operand : node.operands) hash.add(operand);
+  return nodes_.intern(node, hash.value(), storage_, [&] {
+    node.indices = storage_.keep(node.indices);
+    node.operands = storage_.keep(node.operands);
+    for (const Index index : node.indices) node.variables |= (*this)[index].variables;
+    for (const Expr operand : node.operands) node.variables |= (*this)[operand].variables;
+  });
 }
 
 Expr Algebra::literal(Scalar value) { return node({.dtype = value.dtype(), .bits = value.bits()}); }
@@ -50,8 +49,8 @@ Expr Algebra::within(Index index, int64_t extent) {
   return apply(ScalarOp::And, non_negative(index), non_negative(add(constant(extent - 1), index, -1)));
 }
 
-Expr Algebra::load(int source, DType dtype, std::vector<Index> indices) {
-  return node({.kind = Node::Kind::Load, .dtype = dtype, .source = source, .indices = std::move(indices)});
+Expr Algebra::load(int source, DType dtype, ListView<Index> indices) {
+  return node({.kind = Node::Kind::Load, .dtype = dtype, .source = source, .indices = indices});
 }
 
 Expr Algebra::reduced(int reduction, DType dtype) {
@@ -62,16 +61,17 @@ Expr Algebra::apply(ScalarOp op, Expr a, Expr b) {
   return apply(op, is_comparison(op) ? DType::Bool : (*this)[a].dtype, {a, b});
 }
 
-Expr Algebra::apply(ScalarOp op, DType result, std::vector<Expr> operands) {
+Expr Algebra::apply(ScalarOp op, DType result, ListView<Expr> operands) {
   if (const auto simpler = simplify(op, result, operands)) return *simpler;
-  return node({.kind = Node::Kind::Apply, .dtype = result, .op = op, .operands = std::move(operands)});
+  return node({.kind = Node::Kind::Apply, .dtype = result, .op = op, .operands = operands});
 }
 
 std::optional<Expr> Algebra::simplify(ScalarOp op, DType result, std::span<const Expr> operands) {
-  std::vector<Scalar> literals;
+  ShortList<Scalar> known;
   for (const Expr operand : operands) {
-    if ((*this)[operand].kind == Node::Kind::Literal) literals.push_back((*this)[operand].literal());
+    if ((*this)[operand].kind == Node::Kind::Literal) known.push_back((*this)[operand].literal());
   }
+  const std::span<const Scalar> literals = known.items();
   if (literals.size() == operands.size()) return literal(evaluate(op, result, literals));
   const Node& first = (*this)[operands[0]];
   const bool first_is_literal = first.kind == Node::Kind::Literal;
@@ -221,7 +221,7 @@ std::vector<Expr> Algebra::walk(std::span<const Expr> roots, std::span<const Ind
   thread_local uint64_t walks = 0;
   last_walk.resize(std::max(last_walk.size(), nodes_.items.size()));
   Walker walker = {*this, last_walk, ++walks};
-  walker.order.reserve(roots.empty() ? 0 : 16);
+  walker.order.reserve(roots.empty() ? 0 : 64);
   for (const Expr root : roots) walker.visit(root);
   for (const Index index : root_indices) walker.visit(index);
   return std::move(walker.order);

@@ -25,7 +25,7 @@ void move_accesses(Program& program, Nest& nest, ValueId value, const Move& move
       rewriter.on_leaf([&](const expr::Node& leaf, std::vector<Index> indices) -> std::optional<Expr> {
         if (leaf.kind != expr::Node::Kind::Load || leaf.source != value) return std::nullopt;
         move(indices, false);
-        return program.load(value, std::move(indices));
+        return program.load(value, indices);
       }));
   for (expr::Store& store : nest.stores) {
     if (store.target == value) move(store.indices, true);

@@ -21,15 +21,15 @@ std::optional<Sweep> sweep_along(Algebra& algebra, std::span<const Index> indice
   if (std::ranges::count_if(indices, varies) != 1) return std::nullopt;
   const auto index = std::ranges::find_if(indices, varies);
   const int64_t stride = algebra.stride(*index, axis).value_or(0);
-  std::vector<expr::Term> base;
-  std::vector<expr::Term> within;
+  ShortList<expr::Term> base;
+  ShortList<expr::Term> within;
   for (const expr::Term& term : algebra[*index].terms) {
     const VariableSet variables = algebra[term.atom].variables;
     if (variables != only(axis)) ((variables & kAxes) == 0 ? base : within).push_back(term);
   }
-  const expr::Sum& rest = algebra[algebra.sum(std::move(within), algebra[*index].constant)];
+  const expr::Sum& rest = algebra[algebra.sum(within.items(), algebra[*index].constant)];
   if (rest.min < 0 || rest.max >= stride) return std::nullopt;
-  return Sweep{static_cast<int>(index - indices.begin()), stride * extent, algebra.sum(std::move(base), 0)};
+  return Sweep{static_cast<int>(index - indices.begin()), stride * extent, algebra.sum(base.items(), 0)};
 }
 
 // The long axes that a mask ends early, as a causal one does the keys. Cut into tiles, they could not be.
@@ -61,6 +61,7 @@ std::vector<Access> accesses_of(Program& program, const Nest& nest) {
     if (!indices.empty() && (program.algebra[indices[0]].variables & kAxes) == 0) access.slot = indices[0];
     const Type& type = program.values[value].type;
     access.bytes = std::min(type.count(), nest.points(access.variables)) * size_of(type.dtype);
+    access.sweeps.reserve(nest.rank());
     for (int axis = 0; axis < nest.rank(); ++axis)
       access.sweeps.push_back(sweep_along(program.algebra, indices, axis, nest.axes[axis].extent));
   };
@@ -235,7 +236,7 @@ bool ChainFinder::widen(Link& window, int& value_axis, ValueId value, const Nest
                         const Link& read_along) const {
   Algebra& algebra = program_.algebra;
   for (const Expr load : reader.loads(algebra)) {
-    const std::vector<Index>& indices = algebra[load].indices;
+    const ListView<Index> indices = algebra[load].indices;
     if (algebra[load].source != value) continue;
     const auto varies = [&](Index index) { return (algebra[index].variables & only(read_along.axis)) != 0; };
     if (std::ranges::count_if(indices, varies) != 1) return false;

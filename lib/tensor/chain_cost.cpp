@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <unordered_set>
+
 #include <utility>
 
 #include "base/lists.h"
@@ -40,11 +40,12 @@ struct Narrowing {
   double overhead =
       0;  // The points' worth of time that a register tile spends on loads, starting and finishing.
 
+  bool is_whole_vectors(double count) const { return std::floor(count / lanes) * lanes == count; }
+
   double slowdown(double fraction) const {
     const auto cost = [&](double count) { return ((std::ceil(count / lanes) * lanes) + overhead) / count; };
     const double count = std::max(1.0, std::round(points * fraction));
-    return std::max(1.0, cost(count) / cost(points)) *
-           (std::fmod(count, lanes) == 0 ? 1 : kMisalignedSlowdown);
+    return std::max(1.0, cost(count) / cost(points)) * (is_whole_vectors(count) ? 1 : kMisalignedSlowdown);
   }
 };
 
@@ -101,7 +102,7 @@ double stage_seconds(const Program& program, const Machine& machine, const Nest&
   return std::max(operations * width / machine.operations_per_second, bytes / machine.private_cache_rate);
 }
 
-double fair_byte_price(const Program& program, const Machine& machine) {
+Outline outline_of(const Program& program, const Machine& machine) {
   // To save all of the memory is worth this share of the time.
   constexpr double kWorth = 0.4;
   double seconds = 0;
@@ -109,23 +110,22 @@ double fair_byte_price(const Program& program, const Machine& machine) {
     if (const Stage* stage = statement.stage())
       seconds += (stage_seconds(program, machine, stage->nest) / machine.threads) + machine.launch_seconds;
   }
+  const Dataflow flow(program, program.body, count_uses(program));
   int64_t bytes = 1;  // A whole number, so that the order of the sum cannot matter.
-  for (const auto& [value, weighed] :
-       weigh_values(program, Dataflow(program, program.body, count_uses(program))))
-    bytes += static_cast<int64_t>(weighed);
-  return kWorth * seconds / static_cast<double>(bytes);
-}
-
-int64_t peak_live_bytes(const Program& program) {
-  const std::vector<int64_t> live = Dataflow(program, program.body, count_uses(program)).live_bytes(program);
-  return live.empty() ? 0 : std::ranges::max(live);
+  for (const auto& [value, weighed] : weigh_values(program, flow)) bytes += static_cast<int64_t>(weighed);
+  Outline outline = {.fair_byte_price = kWorth * seconds / static_cast<double>(bytes)};
+  for (const int64_t live : flow.live_bytes(program)) outline.peak_bytes = std::max(outline.peak_bytes, live);
+  for (const auto& [value, usage] : flow.usages)
+    outline.outside_bytes += usage.escapes ? program.values[value].type.bytes() : 0;
+  return outline;
 }
 
 // What one link of a chain adds, whatever the tile size.
 struct ChainCost::Figures {
   struct Transfer {
     double bytes;
-    double footprint;  // What passes through the cache between the write and the read.
+    double footprint;            // What passes through the cache between the write and the read.
+    double untiled_seconds = 0;  // For each byte.
   };
   bool is_inside = false;
   int64_t granule = 1;  // Tile sizes must be multiples of this.
@@ -173,12 +173,13 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
   Figures figures = {true, chain.extent / std::gcd(chain.extent, link.span), seconds_[position],
                      static_cast<double>(link.extra) / static_cast<double>(link.span),
                      narrowing_of(program_, machine_, *block_[position].stage(), link.axis)};
-  std::unordered_set<ValueId> counted;
+  std::vector<ValueId> counted;
   for (const Access& access : finder_.accesses(position)) {
     const auto bytes = static_cast<double>(access.bytes);
     const bool is_after_loop = is_summed && (access.variables & nest.variables_of(Axis::Kind::Reduced)) == 0;
     // Loads of one value are mostly of neighbours, and fetch it once.
-    if (access.is_store || is_after_loop || !counted.insert(access.value).second) continue;
+    if (access.is_store || is_after_loop || contains(counted, access.value)) continue;
+    counted.push_back(access.value);
     if (const auto writer = finder_.writer_in(chain, access.value)) {
       figures.transfers.push_back(
           {bytes, written_before_[position + 1] - written_before_[chain.first + *writer] + bytes});
@@ -201,6 +202,8 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
     figures.shared_rows +=
         static_cast<double>(program_.values[value].type.count()) / figures.narrowing.points;
   }
+  for (Figures::Transfer& transfer : figures.transfers)
+    transfer.untiled_seconds = machine_.seconds_per_byte(transfer.footprint / threads_);
   if (is_summed)
     figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
                                                      std::ssize(nest.reductions));
@@ -292,16 +295,15 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
     const double tile_seconds =
         shared(link.seconds * computed * (link.narrowing.slowdown(computed) + kTilingLoss), sharers);
     gain += shared(link.seconds, threads) - (tile_seconds * busiest_share / fraction);
-    for (const auto [bytes, footprint] : link.transfers) {
-      const double whole = machine_.seconds_per_byte(footprint / threads);
+    for (const auto [bytes, footprint, whole] : link.transfers) {
       double saved = whole - machine_.seconds_per_byte(footprint * fraction / sharers);
       if (tiling.is_parallel)
         saved = machine_.migration_seconds +
                 std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
       gain += bytes / threads * saved;
     }
-    if (tiling.is_parallel &&
-        std::fmod(std::round(link.narrowing.points * fraction), link.narrowing.lanes) != 0)
+    if (tiling.is_parallel && link.shared_rows > 0 &&
+        !link.narrowing.is_whole_vectors(std::round(link.narrowing.points * fraction)))
       gain -= link.shared_rows * kSharedLineSeconds;
     overlap = std::max(overlap, link.overlap);
     gain += link.local_price * (1 - (workers * (fraction + overlap)));
@@ -327,10 +329,13 @@ std::vector<Tiling> ChainCost::best_tilings(const Chain& chain) const {
   std::vector<Tiling> best(chain.links.size());
   if (chain.links.size() < 2) return best;
   std::vector<Figures> figures;
+  figures.reserve(chain.links.size());
   for (int link = 0; link < chain.links.size(); ++link)
     figures.push_back(figures_of(chain, chain.first + link));
   if (goal_.target_bytes > 0) add_memory(chain, figures);
-  for (const int64_t size : tile_sizes(chain.extent)) {
+  const auto [sizes, is_new] = tile_sizes_.try_emplace(chain.extent);
+  if (is_new) sizes->second = tile_sizes(chain.extent);
+  for (const int64_t size : sizes->second) {
     try_tiling(figures, chain.extent, {size, false}, best);
     if (threads_ > 1) try_tiling(figures, chain.extent, {size, true}, best);
   }

@@ -44,6 +44,7 @@ class ChainCost {
   std::vector<double> seconds_;         // By statement, on one thread.
   std::vector<double> written_before_;  // By statement: the bytes that those before it write.
   std::vector<int64_t> live_;
+  mutable std::unordered_map<int64_t, std::vector<int64_t>> tile_sizes_;  // By extent.
   std::unordered_map<ValueId, double> weighed_bytes_;
 };
 

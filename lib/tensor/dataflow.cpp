@@ -32,6 +32,8 @@ int Dataflow::Usage::last() const {
 
 Dataflow::Dataflow(const Program& program, const Block& block, const std::vector<int>& use_counts)
     : predecessors(block.size()) {
+  effects.reserve(block.size());
+  usages.reserve(2 * block.size());
   for (int position = 0; position < block.size(); ++position) {
     effects.push_back(program.effects(block[position]));
     std::vector<int>& before = predecessors[position];
@@ -47,10 +49,20 @@ Dataflow::Dataflow(const Program& program, const Block& block, const std::vector
     for (const ValueId value : effects.back().reads) usages[value].readers.push_back(position);
     sort_unique(before);
   }
-  std::unordered_map<ValueId, int> counts;
-  visit_uses(program, block, [&](ValueId value) { ++counts[value]; });
-  for (auto& [value, usage] : usages)
-    usage.escapes = program.values[value].space != Space::Arena || counts[value] != use_counts[value];
+  // A loop is one statement here, but each of its stages counts.
+  std::unordered_map<ValueId, int> more_uses;
+  for (int position = 0; position < block.size(); ++position) {
+    if (block[position].repeat() == nullptr) continue;
+    visit_uses(program, block[position].repeat()->body, [&](ValueId value) { ++more_uses[value]; });
+    for (const ValueId value : effects[position].reads) --more_uses[value];
+    for (const ValueId value : effects[position].writes) --more_uses[value];
+  }
+  for (auto& [value, usage] : usages) {
+    const auto more = more_uses.find(value);
+    const size_t uses =
+        usage.readers.size() + usage.writers.size() + (more != more_uses.end() ? more->second : 0);
+    usage.escapes = program.values[value].space != Space::Arena || uses != use_counts[value];
+  }
 }
 
 std::unordered_map<ValueId, int64_t> Dataflow::peaks_seen(const Program& program) const {

@@ -196,18 +196,17 @@ class Inliner {
   }
 
   Rewriter::LeafRule expansion_rule(std::unordered_map<Expr, Expr>& expanded) {
-    return
-        [this, &expanded](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
-          if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
-          const int producer = definitions_[leaf.source].site;
-          if (producer < 0 || !sites_[producer].is_inlined) return std::nullopt;
-          const Expr load = program_.load(leaf.source, indices);
-          if (const auto known = expanded.find(load); known != expanded.end()) return known->second;
-          Rewriter rewriter(algebra_);
-          const Expr body = rewriter.bind(indices).on_leaf(expansion_rule(expanded))(
-              sites_[producer].stage->nest.stores[0].value);
-          return expanded[load] = body;
-        };
+    return [this, &expanded](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
+      if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
+      const int producer = definitions_[leaf.source].site;
+      if (producer < 0 || !sites_[producer].is_inlined) return std::nullopt;
+      const Expr load = program_.load(leaf.source, indices);
+      if (const auto known = expanded.find(load); known != expanded.end()) return known->second;
+      Rewriter rewriter(algebra_);
+      const Expr body = rewriter.bind(indices).on_leaf(expansion_rule(expanded))(
+          sites_[producer].stage->nest.stores[0].value);
+      return expanded[load] = body;
+    };
   }
 
   Program& program_;

@@ -142,7 +142,7 @@ class GraphLowering {
     if (op == ScalarOp::Cast || op == ScalarOp::Bitcast || op == ScalarOp::Select)
       return algebra_.apply(op, result, operands);
     for (Expr& operand : operands) operand = algebra_.cast(operand, widened(algebra_[operand].dtype));
-    return algebra_.cast(algebra_.apply(op, widened(result), std::move(operands)), result);
+    return algebra_.cast(algebra_.apply(op, widened(result), operands), result);
   }
 
   Expr lower(const primitive::Source& source, const Node& /*node*/) { return sources_[source.variable]; }

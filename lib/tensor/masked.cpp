@@ -88,8 +88,7 @@ class BlockTrimmer {
     std::vector<expr::Term> inner;
     for (const expr::Term& term : algebra_[index].terms)
       ((algebra_[term.atom].variables & ~kCounters) == 0 ? outer : inner).push_back(term);
-    return algebra_.sum(std::move(outer),
-                        algebra_[algebra_.sum(std::move(inner), algebra_[index].constant)].max);
+    return algebra_.sum(outer, algebra_[algebra_.sum(inner, algebra_[index].constant)].max);
   }
 
   const expr::Node& in_tail(const Nest& nest, const Tail& tail, Expr body) {
@@ -97,7 +96,7 @@ class BlockTrimmer {
     rewriter.bind(tail.axis,
                   algebra_.add(tail.start, algebra_.variable(tail.axis, nest.axes[tail.axis].extent)));
     return algebra_[rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+        [&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
           const auto known =
               leaf.kind == expr::Node::Kind::Load ? constants_.find(leaf.source) : constants_.end();
           if (known == constants_.end()) return std::nullopt;

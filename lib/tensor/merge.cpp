@@ -150,8 +150,8 @@ class BlockMerger {
     if (!merged) return std::nullopt;
     bool reads_elsewhere = false;
     Rewriter forward(algebra_);
-    consumer.rewrite(forward.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+    consumer.rewrite(
+        forward.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
           const auto store = std::ranges::find(merged->stores, leaf.source, &expr::Store::target);
           if (store == merged->stores.end()) return std::nullopt;
           reads_elsewhere |= store->indices != indices;
@@ -188,8 +188,8 @@ class BlockMerger {
     // Neither may be made to wait for the other's operands: what follows it might have run far earlier.
     if (!shares_operand || ready_after(first) != ready_after(second)) return std::nullopt;
     Rewriter renumber(algebra_);
-    second.rewrite(renumber.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) -> std::optional<Expr> {
+    second.rewrite(
+        renumber.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) -> std::optional<Expr> {
           if (leaf.kind != expr::Node::Kind::Reduced) return std::nullopt;
           return algebra_.reduced(leaf.source + static_cast<int>(first.reductions.size()), leaf.dtype);
         }));

@@ -39,10 +39,14 @@ struct MemoryGoal {
   double left_by_inner_tiles = 1;  // A guess, of the memory of a tile's own values.
 };
 
-// What a byte is worth when no budget is given: a small part of the time that the program spends on one.
-double fair_byte_price(const Program& program, const Machine& machine);
-
-int64_t peak_live_bytes(const Program& program);
+// A program's memory, before any is traded.
+struct Outline {
+  int64_t peak_bytes = 0;     // Of the arena's values that are live at once.
+  int64_t outside_bytes = 0;  // Of the other values, before any padding.
+  // What a byte is worth when no budget is given: a small part of the time that the program spends on one.
+  double fair_byte_price = 0;
+};
+Outline outline_of(const Program& program, const Machine& machine);
 
 // Computes values again instead of keeping them through the peak.
 void recompute(Program& program, const Machine& machine, const MemoryGoal& goal);

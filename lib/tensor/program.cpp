@@ -17,8 +17,8 @@ ValueId Program::add_temporary(Type type, ValueId model) {
       {.type = std::move(type), .node = values[model].node, .is_gradient = values[model].is_gradient});
 }
 
-Expr Program::load(ValueId value, std::vector<Index> indices) {
-  return algebra.load(value, values[value].type.dtype, std::move(indices));
+Expr Program::load(ValueId value, ListView<Index> indices) {
+  return algebra.load(value, values[value].type.dtype, indices);
 }
 
 Nest Program::map_to(ValueId target, Expr body) {
@@ -28,24 +28,31 @@ Nest Program::map_to(ValueId target, Expr body) {
   return nest;
 }
 
-const std::vector<ValueId>& Program::sources_of(Expr root) const {
-  const auto [entry, is_new] = sources_.try_emplace(root);
-  if (!is_new) return entry->second;
-  for (const Expr part : algebra.walk({&root, 1})) {
-    if (algebra[part].kind == expr::Node::Kind::Load) entry->second.push_back(algebra[part].source);
+void Program::add_sources(Expr root, std::vector<ValueId>& sources) const {
+  const auto id = static_cast<size_t>(root);
+  if (id >= source_ranges_.size()) source_ranges_.resize(id + 1, {-1, -1});
+  auto& [first, end] = source_ranges_[id];
+  if (first < 0) {
+    first = static_cast<int>(sources_.size());
+    for (const Expr part : algebra.walk({&root, 1})) {
+      if (algebra[part].kind == expr::Node::Kind::Load) sources_.push_back(algebra[part].source);
+    }
+    end = static_cast<int>(sources_.size());
   }
-  return entry->second;
+  sources.insert(sources.end(), sources_.begin() + first, sources_.begin() + end);
 }
 
 Effects Program::effects(const Nest& nest) const {
   Effects effects;
   effects.reads.reserve(16);
-  for (const expr::Reduction& reduction : nest.reductions) append(effects.reads, sources_of(reduction.body));
+  effects.writes.reserve(nest.stores.size());
+  for (const expr::Reduction& reduction : nest.reductions) add_sources(reduction.body, effects.reads);
   for (const expr::Store& store : nest.stores) {
     effects.writes.push_back(store.target);
-    append(effects.reads, sources_of(store.value));
-    if (store.condition) append(effects.reads, sources_of(*store.condition));
-    for (const Expr part : algebra.walk({}, store.indices)) append(effects.reads, sources_of(part));
+    add_sources(store.value, effects.reads);
+    if (store.condition) add_sources(*store.condition, effects.reads);
+    if (std::ranges::none_of(store.indices, [&](Index index) { return algebra[index].has_lookup; })) continue;
+    for (const Expr part : algebra.walk({}, store.indices)) add_sources(part, effects.reads);
   }
   sort_unique(effects.reads);
   sort_unique(effects.writes);

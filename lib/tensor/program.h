@@ -100,17 +100,19 @@ struct Program {
   ValueId add_value(Value value);
   // A new value in the arena, named after `model`.
   ValueId add_temporary(Type type, ValueId model);
-  Expr load(ValueId value, std::vector<Index> indices);
+  Expr load(ValueId value, ListView<Index> indices);
   // `target = body`, at every element. The body's variables are the target's axes.
   Nest map_to(ValueId target, Expr body);
   Effects effects(const Statement& statement) const;
   Effects effects(const Nest& nest) const;
 
  private:
-  const std::vector<ValueId>& sources_of(Expr root) const;
+  void add_sources(Expr root, std::vector<ValueId>& sources) const;
 
   // Every pass asks what each stage reads, many times over. So one thread may use a program at a time.
-  mutable std::unordered_map<Expr, std::vector<ValueId>> sources_;
+  mutable std::vector<std::pair<int, int>>
+      source_ranges_;  // By expression, in `sources_`; negative until asked.
+  mutable std::vector<ValueId> sources_;
 };
 
 // A scan whose body is a few stages, with no loop.

@@ -173,8 +173,8 @@ class RecomputeRound {
 
   void read_copies(Nest& nest) {
     Rewriter rewriter(program_.algebra);
-    nest.rewrite(rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+    nest.rewrite(
+        rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
           const auto copy = leaf.kind == expr::Node::Kind::Load ? copies_.find(leaf.source) : copies_.end();
           return copy != copies_.end() ? std::optional(program_.load(copy->second, indices)) : std::nullopt;
         }));

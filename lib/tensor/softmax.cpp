@@ -96,7 +96,7 @@ class SoftmaxMatch {
   // In terms of the sum of products, instead of loads of what is made from it.
   Expr expanded(Expr expr) {
     return Rewriter(algebra_).on_leaf([&](const expr::Node& leaf,
-                                          const std::vector<Index>& indices) -> std::optional<Expr> {
+                                          ListView<Index> indices) -> std::optional<Expr> {
       const auto maker =
           std::ranges::find(makers_, leaf.source, [](const Nest* nest) { return nest->stores[0].target; });
       if (leaf.kind != Kind::Load || maker == makers_.end()) return std::nullopt;
@@ -139,7 +139,7 @@ class SoftmaxMatch {
 
   void replace_result(Nest& nest, int reduction, Expr result) {
     Rewriter rewriter(algebra_);
-    nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) {
+    nest.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) {
       return leaf.kind == Kind::Reduced && leaf.source == reduction ? std::optional(result) : std::nullopt;
     }));
   }
@@ -147,7 +147,7 @@ class SoftmaxMatch {
   // Hands the reader what the row's stage stores, without a load.
   void forward(const Nest& row, Nest& reader) {
     Rewriter rewriter(algebra_);
-    reader.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& indices) {
+    reader.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) {
       const auto store = std::ranges::find(row.stores, leaf.source, &expr::Store::target);
       const bool is_stored =
           leaf.kind == Kind::Load && store != row.stores.end() && store->indices == indices;

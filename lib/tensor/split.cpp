@@ -55,8 +55,8 @@ Stage detach_epilogue(Program& program, Stage& stage, int64_t pieces, Index piec
     return finish;
   }
   Rewriter rewriter(algebra);
-  finish.nest.rewrite(rewriter.on_leaf(
-      [&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) -> std::optional<Expr> {
+  finish.nest.rewrite(
+      rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) -> std::optional<Expr> {
         if (leaf.kind != expr::Node::Kind::Reduced) return std::nullopt;
         return totals[leaf.source];
       }));

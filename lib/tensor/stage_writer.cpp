@@ -92,7 +92,7 @@ Expr StageWriter::define(const Shape& shape, const Shape& extents, expr::Reducti
     if (!reduced.empty()) nest.reductions = {reduction};
     append(std::move(nest));
   }
-  return program_.load(entry->second, std::move(indices));
+  return program_.load(entry->second, indices);
 }
 
 }  // namespace toposc::tensor

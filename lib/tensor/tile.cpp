@@ -8,7 +8,8 @@ namespace toposc::tensor {
 namespace {
 
 constexpr int kDeepestTiling = 3;
-// Bounds the search: the longest chain is this over the number of statements, within the limits below.
+// Bounds the search: the longest chain is this over the number of statements, within the limits below. A
+// program that reaches the lower one gets no tiles within tiles.
 constexpr int kSearchWork = 100'000;
 constexpr int kLongestChain = 512;
 constexpr int kShortestLimit = 12;
@@ -108,8 +109,8 @@ class LoopWriter {
     rewriter.bind(
         link.axis,
         algebra_.shift(algebra_.add(algebra_.variable(link.axis, extent), counter_, step), link.offset));
-    stage.nest.rewrite(rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+    stage.nest.rewrite(
+        rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
           if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
           return program_.load(leaf.source, within_tile(leaf.source, indices));
         }));
@@ -213,12 +214,13 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
 
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
   std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0, goal.target_bytes}};
+  const int deepest = std::ssize(program.body) * kShortestLimit > kSearchWork ? 1 : kDeepestTiling;
   while (!levels.empty()) {
     choose_layouts(program, machine);  // For the vector axes, which tiles should not starve.
     const std::vector<int> use_counts = count_uses(program);
     std::vector<Level> next;
     for (const Level& level : levels) {
-      if (level.block->empty() || level.depth >= kDeepestLoop || level.tilings >= kDeepestTiling) continue;
+      if (level.block->empty()) continue;
       // A loop's memory is paid for once, and its time in every round; and few loops hold the peak.
       const MemoryGoal share = {
           level.target_bytes, goal.byte_price / (level.depth == 0 ? 1 : 2 * level.rounds),
@@ -226,6 +228,8 @@ void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goa
 
       std::ranges::move(tile_block(program, machine, share, level, use_counts), std::back_inserter(next));
     }
+    std::erase_if(
+        next, [&](const Level& level) { return level.depth >= kDeepestLoop || level.tilings >= deepest; });
     levels = std::move(next);
   }
 }

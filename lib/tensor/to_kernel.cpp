@@ -58,8 +58,8 @@ class KernelWriter {
         nest.axes.push_back(axes[axis]);
       }
     }
-    nest.rewrite(rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& indices) -> std::optional<Expr> {
+    nest.rewrite(
+        rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
           if (leaf.kind != expr::Node::Kind::Load) return std::nullopt;
           const int argument = argument_for(leaf.source);
           result_.kernel.arguments[argument].read = true;
@@ -79,8 +79,8 @@ class KernelWriter {
   void drop_reductions(Nest& nest) {
     const std::vector<expr::Reduction> reductions = std::exchange(nest.reductions, {});
     Rewriter rewriter(algebra_);
-    nest.rewrite(rewriter.on_leaf(
-        [&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) -> std::optional<Expr> {
+    nest.rewrite(
+        rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) -> std::optional<Expr> {
           if (leaf.kind != expr::Node::Kind::Reduced) return std::nullopt;
           return reductions[leaf.source].body;
         }));
@@ -96,7 +96,7 @@ class KernelWriter {
 size_t division_count(const Algebra& algebra, const Nest& nest) {
   std::vector<Index> indices;
   for (const auto& exprs : {nest.walk_reductions(algebra), nest.walk_stores(algebra)}) {
-    for (const Expr expr : exprs) append(indices, algebra[expr].indices);
+    for (const Expr expr : exprs) append<Index>(indices, algebra[expr].indices);
   }
   for (const expr::Store& store : nest.stores) append(indices, store.indices);
   size_t count = 0;

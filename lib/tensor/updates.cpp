@@ -59,8 +59,8 @@ void scatter_in_place(Program& program, const Uses& uses, ValueId state) {
   for (const auto* stages : {&uses.readers[table], &uses.writers[table]}) {
     for (Stage* stage : *stages) {
       Rewriter rewriter(algebra);
-      stage->nest.rewrite(rewriter.on_leaf(
-          [&](const expr::Node& leaf, const std::vector<Index>& place) -> std::optional<Expr> {
+      stage->nest.rewrite(
+          rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> place) -> std::optional<Expr> {
             if (leaf.kind != expr::Node::Kind::Load || leaf.source != table) return std::nullopt;
             return program.load(state, in_state(place));
           }));

@@ -347,7 +347,7 @@ class ConvolutionRewrite {
     for (int64_t element = 0; element < sums.size(); ++element) {
       Rewriter at_element(algebra_);
       const Expr exists = bind_element(at_element, convolution_.out_channel, element, transform_.patch, 0);
-      at_element.on_leaf([&](const expr::Node& leaf, const std::vector<Index>& /*indices*/) {
+      at_element.on_leaf([&](const expr::Node& leaf, ListView<Index> /*indices*/) {
         return leaf.kind == expr::Node::Kind::Reduced ? std::optional(sums[element]) : std::nullopt;
       });
       for (const expr::Store& store : nest_.stores) {
