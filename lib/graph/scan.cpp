@@ -154,7 +154,13 @@ ScanValues scan(Builder& builder, int64_t length, const Values& carries, const V
   builder.resume(origin);
   check_carries(carries, step.carries);
 
-  const Values results = joined(step.carries, step.outputs);
+  // The stack of a sequence's own slices is that sequence.
+  const auto slice_number = [&](Value value) {
+    return std::ranges::find(slices, value.id(), &Value::id) - slices.begin();
+  };
+  Values results = step.carries;
+  std::ranges::copy_if(step.outputs, std::back_inserter(results),
+                       [&](Value output) { return slice_number(output) == std::ssize(slices); });
   const Varying varies(graph, stand_ins);
   const BodyNodes nodes = find_body(graph, stand_ins, varies, results);
   seal(graph, varies, stand_ins.front().id());
@@ -180,6 +186,10 @@ ScanValues scan(Builder& builder, int64_t length, const Values& carries, const V
     last.carries.push_back(builder.add(primitive::Result{index++}, {node}, carry.type()));
   }
   for (const Value output : step.outputs) {
+    if (slice_number(output) < std::ssize(slices)) {
+      last.outputs.push_back(sliced[slice_number(output)]);
+      continue;
+    }
     const Value stack =
         builder.add(primitive::Result{index++}, {node}, {output.dtype(), joined({length}, output.shape())});
     last.outputs.push_back(reverse ? flip(stack, 0) : stack);

@@ -15,44 +15,61 @@ enum RecurrentOperand : uint8_t {
   kFirstCell
 };
 
-// Gives the next state, which begins with the hidden one, from the state and one step's projected input.
-using Cell = Values (*)(const Call& call, const Values& state, Value projected);
+// What one step gets from outside the loop. The hidden bias is added there too, or else repeated for every
+// step and sample. Its gradient is then summed after the loop, whose samples stay independent of one another.
+struct StepInputs {
+  Value projected;
+  Value hidden_bias;  // Only where a reset gate scales it.
+};
 
-Value affine_map(Value x, Value weight, Value bias) { return call(x.builder(), "linear", {x, weight, bias}); }
+// Gives the next state, which begins with the hidden one.
+using Cell = Values (*)(const Call& call, const Values& state, const StepInputs& step);
 
-Value from_hidden(const Call& call, Value hidden) {
-  return affine_map(hidden, call[kHiddenWeight], call[kHiddenBias]);
+Value affine_map(Value x, Value weight, Value bias = {}) {
+  return call(x.builder(), "linear", {x, weight, bias});
+}
+
+Value sum_of_present(Value a, Value b) {
+  if (a && b) return a + b;
+  return a ? a : b;
 }
 
 Value gate_of(const Call& call, Value gates, int index, int axis = 1) {
   const int64_t width = call[kHiddenWeight].size(1);
-  return gates ? slice(gates, axis, index * width, width) : gates;
+  return slice(gates, axis, index * width, width);
 }
 
-Values rnn_cell(const Call& call, const Values& state, Value projected) {
-  return {apply_op(call.text("nonlinearity"), projected + from_hidden(call, state[0]))};
+Values rnn_cell(const Call& call, const Values& state, const StepInputs& step) {
+  return {apply_op(call.text("nonlinearity"), step.projected + affine_map(state[0], call[kHiddenWeight]))};
 }
 
-Values lstm_cell(const Call& call, const Values& state, Value projected) {
-  const Value gates = projected + from_hidden(call, state[0]);
+Values lstm_cell(const Call& call, const Values& state, const StepInputs& step) {
+  const Value gates = step.projected + affine_map(state[0], call[kHiddenWeight]);
   const auto opening = [&](int index) { return apply_op("sigmoid", gate_of(call, gates, index)); };
   const Value cell = opening(1) * state[1] + opening(0) * tanh(gate_of(call, gates, 2));
   return {opening(3) * tanh(cell), cell};
 }
 
-Values gru_cell(const Call& call, const Values& state, Value projected) {
+Values gru_cell(const Call& call, const Values& state, const StepInputs& step) {
   const Value hidden = state[0];
-  const Value recalled = from_hidden(call, hidden);
+  const Value recalled = sum_of_present(affine_map(hidden, call[kHiddenWeight]), step.hidden_bias);
   const auto opening = [&](int index) {
-    return apply_op("sigmoid", gate_of(call, projected, index) + gate_of(call, recalled, index));
+    return apply_op("sigmoid", gate_of(call, step.projected, index) + gate_of(call, recalled, index));
   };
   const Value reset = opening(0);
   const Value kept = call.flag("reset_after")
                          ? reset * gate_of(call, recalled, 2)
-                         : affine_map(reset * hidden, gate_of(call, call[kHiddenWeight], 2, 0),
-                                      gate_of(call, call[kHiddenBias], 2, 0));
-  const Value candidate = tanh(gate_of(call, projected, 2) + kept);
+                         : affine_map(reset * hidden, gate_of(call, call[kHiddenWeight], 2, 0));
+  const Value candidate = tanh(gate_of(call, step.projected, 2) + kept);
   return {candidate + opening(1) * (hidden - candidate)};
+}
+
+// StepInputs for all steps.
+Values step_sequences(const Call& call, Value x) {
+  if (!call[kHiddenBias] || !call.has("reset_after") || !call.flag("reset_after"))
+    return {affine_map(x, call[kInputWeight], sum_of_present(call[kInputBias], call[kHiddenBias]))};
+  const Value projected = affine_map(x, call[kInputWeight], call[kInputBias]);
+  return {projected, broadcast_to(call[kHiddenBias], projected.shape())};
 }
 
 Value run_recurrence(const Call& call, int gates, int states, Cell cell) {
@@ -74,12 +91,12 @@ Value run_recurrence(const Call& call, int gates, int states, Cell cell) {
     expect_shape(given, i == 0 ? "h0" : "c0", state_type.shape);
     first.push_back(given ? given : call.builder().zeros(state_type));
   }
-  const auto step = [&](const Values& state, const Values& projected) {
-    const Values next = cell(call, state, projected[0]);
+  const auto step = [&](const Values& state, const Values& slices) {
+    const Values next = cell(call, state, {slices[0], slices.size() > 1 ? slices[1] : Value()});
     return ScanValues{next, {next[0]}};
   };
-  const Value projected = affine_map(x, call[kInputWeight], call[kInputBias]);
-  const ScanValues last = scan(call.builder(), x.size(0), first, {projected}, step, call.flag("reverse"));
+  const ScanValues last =
+      scan(call.builder(), x.size(0), first, step_sequences(call, x), step, call.flag("reverse"));
   const std::string& result = call.text("result");
   return result == "output" ? transpose(last.outputs[0], time_first)
                             : last.carries[result == "hidden" ? 0 : 1];
