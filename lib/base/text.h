@@ -6,12 +6,30 @@
 
 namespace toposc {
 
+// What needs no stream, which costs more to set up than most texts do to write.
+template <typename T>
+concept PlainText = std::is_convertible_v<T, std::string_view> || (std::is_integral_v<T> && sizeof(T) > 1);
+
 // cat("axis ", 2) is "axis 2".
 template <typename... Parts>
 std::string cat(const Parts&... parts) {
   std::ostringstream text;
   (text << ... << parts);
   return std::move(text).str();
+}
+
+template <PlainText... Parts>
+std::string cat(const Parts&... parts) {
+  std::string text;
+  const auto add = [&]<typename Part>(const Part& part) {
+    if constexpr (std::is_integral_v<Part>) {
+      text += std::to_string(part);
+    } else {
+      text += part;
+    }
+  };
+  (add(parts), ...);
+  return text;
 }
 
 template <typename Range>

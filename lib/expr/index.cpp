@@ -190,10 +190,11 @@ bool Algebra::always_differ(Index a, Index b) {
 }
 
 std::string Algebra::to_string(Index index) const {
-  std::vector<std::string> parts;
+  std::string text;
   for (const Term& term : (*this)[index].terms) {
     const Atom& part = (*this)[term.atom];
-    std::string text = term.scale == 1 ? "" : std::to_string(term.scale) + "*";
+    if (!text.empty()) text += "+";
+    if (term.scale != 1) text += cat(term.scale, "*");
     if (part.kind == Atom::Kind::Variable) {
       text += part.source < kFirstCounter ? "i" + std::to_string(part.source)
                                           : "c" + std::to_string(part.source - kFirstCounter);
@@ -203,10 +204,9 @@ std::string Algebra::to_string(Index index) const {
       text +=
           cat("((", to_string(part.dividend()), part.kind == Atom::Kind::Div ? ")/" : ")%", part.size, ")");
     }
-    parts.push_back(std::move(text));
   }
-  if (parts.empty() || (*this)[index].constant != 0) parts.push_back(std::to_string((*this)[index].constant));
-  return parts.size() == 1 ? parts[0] : join(parts, "+");
+  const int64_t constant = (*this)[index].constant;
+  return text.empty() || constant != 0 ? cat(text, text.empty() ? "" : "+", constant) : text;
 }
 
 }  // namespace toposc::expr

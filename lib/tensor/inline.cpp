@@ -40,6 +40,9 @@ class Inliner {
       refine_axes(algebra_, site.stage->nest);
       sort_unique(site.stage->nodes);
     }
+    for (const Site& site : sites_) {
+      if (site.is_inlined) site.stage->nest.stores.clear();
+    }
     remove_dead_stores(program_);
   }
 

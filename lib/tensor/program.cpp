@@ -24,6 +24,7 @@ Expr Program::load(ValueId value, ListView<Index> indices) {
 Nest Program::map_to(ValueId target, Expr body) {
   const Shape& shape = values[target].type.shape;
   Nest nest = {.stores = {{target, algebra.variables(shape), body}}};
+  nest.axes.reserve(shape.size());
   for (const int64_t extent : shape) nest.axes.push_back({extent});
   return nest;
 }

@@ -83,7 +83,7 @@ Expr StageWriter::define(const Shape& shape, const Shape& extents, expr::Reducti
   }
   body = renumber(body);
 
-  const auto [entry, is_new] = defined_.try_emplace({body, reduction.op, kept, reduced});
+  const auto [entry, is_new] = defined_[body].try_emplace({reduction.op, kept, reduced});
   if (is_new) {
     const DType dtype = algebra_[body].dtype;
     entry->second = add_value({dtype, kept});

@@ -37,7 +37,7 @@ class StageWriter {
   Block& block_;
   int node_ = 0;
   bool is_gradient_ = false;
-  std::map<std::tuple<Expr, ScalarOp, Shape, Shape>, ValueId> defined_;
+  std::unordered_map<Expr, std::map<std::tuple<ScalarOp, Shape, Shape>, ValueId>> defined_;  // By body.
 };
 
 }  // namespace toposc::tensor
