@@ -14,8 +14,9 @@ enum { kGuardBytes = 1 << 20 };
 static inline char* guarded_bytes(size_t bytes, int guards_end) {
   const size_t page = (size_t)sysconf(_SC_PAGESIZE);
   const size_t usable = (bytes + page - 1) / page * page;
-  char* mapping =
-      (char*)mmap(NULL, usable + (2 * kGuardBytes), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const size_t mapped = usable + (2 * kGuardBytes);
+  // NOLINTNEXTLINE(modernize-use-nullptr): C has none.
+  char* mapping = (char*)mmap(NULL, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) abort();
   if (usable > 0 && mprotect(mapping + kGuardBytes, usable, PROT_READ | PROT_WRITE) != 0) abort();
   char* data = mapping + kGuardBytes + (guards_end ? usable - bytes : 0);

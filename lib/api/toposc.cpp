@@ -9,7 +9,6 @@
 #include "instance.h"
 
 namespace toposc::api {
-namespace {
 
 struct DescribedPlan {
   explicit DescribedPlan(const char* path) : loaded(path) {
@@ -26,6 +25,8 @@ struct DescribedPlan {
 };
 static_assert(TOPOSC_INPUT == int(Port::Kind::Input) && TOPOSC_STATE == int(Port::Kind::State) &&
               TOPOSC_OUTPUT == int(Port::Kind::Output));
+
+namespace {
 
 // Not a string, so that reporting a lack of memory takes none.
 thread_local std::array<char, 1024> last_error;

@@ -14,6 +14,7 @@ extern "C" {
 typedef struct toposc_plan toposc_plan;         /* Code and fixed weights. */
 typedef struct toposc_instance toposc_instance; /* State, working memory and threads. */
 
+/* NOLINTBEGIN(performance-enum-size): C has no base types. */
 typedef enum toposc_status {
   TOPOSC_OK = 0,
   TOPOSC_FAILED = 1,  /* A bad file, a missing device, too little memory, or a check of the graph's. */
@@ -25,6 +26,7 @@ typedef enum toposc_role {
   TOPOSC_STATE = 1, /* In a training plan, the parameters and the optimiser's state too. */
   TOPOSC_OUTPUT = 2
 } toposc_role;
+/* NOLINTEND(performance-enum-size) */
 
 /* The plan owns these, and later versions may add fields at the end. Elements are in row-major order. */
 typedef struct toposc_tensor {
