@@ -10,6 +10,8 @@
 #include <random>
 #include <system_error>
 
+#include "io/digest.h"
+
 namespace toposc {
 namespace {
 
@@ -100,16 +102,26 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path), working_path_(path) 
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     destination_ = exists ? fs::canonical(path) : path;
-    working_path_ = destination_.parent_path() / cat(".toposc-", std::hex, std::random_device()(), ".tmp");
-    descriptor_ = open(working_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    open_working_file();
     if (exists && descriptor_ >= 0) fchmod(descriptor_, existing.st_mode & ACCESSPERMS);
   }
   if (descriptor_ < 0) fail_to_write();
 }
 
+void AtomicFile::open_working_file() {
+  const fs::path folder = destination_.parent_path() / ".";
+  descriptor_ = open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  working_path_ = cat("/proc/self/fd/", descriptor_);
+  if (descriptor_ >= 0) return;
+  // NFS has no nameless files.
+  working_path_ = folder / cat(".toposc-", std::hex, std::random_device()(), ".tmp");
+  descriptor_ = open(working_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  has_name_ = descriptor_ >= 0;
+}
+
 AtomicFile::~AtomicFile() {
   close(descriptor_);
-  if (!destination_.empty()) unlink(working_path_.c_str());
+  if (has_name_) unlink(working_path_.c_str());
 }
 
 void AtomicFile::fail_to_write() const { throw system_failure(path_, "write it"); }
@@ -123,9 +135,34 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
-  if (destination_.empty()) return;
-  if (fsync(descriptor_) != 0 || rename(working_path_.c_str(), destination_.c_str()) != 0) fail_to_write();
-  destination_.clear();
+  if (is_file() && fsync(descriptor_) != 0) fail_to_write();
+  commit_unsynced();
+}
+
+void AtomicFile::commit_unsynced() {
+  if (!is_file()) return;
+  if (!has_name_) return link_into_place();
+  if (rename(working_path_.c_str(), destination_.c_str()) != 0) fail_to_write();
+  has_name_ = false;
+}
+
+// A link cannot replace a file, so replacing takes a second name for a moment. That name depends only on the
+// destination, so the next write clears up after a kill in that moment.
+void AtomicFile::link_into_place() const {
+  const auto link_as = [&](const fs::path& name) {
+    if (linkat(AT_FDCWD, working_path_.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0) return true;
+    if (errno != EEXIST) fail_to_write();
+    return false;
+  };
+  if (link_as(destination_)) return;
+  const fs::path staged =
+      destination_.parent_path() / cat(".toposc-", digest(destination_.filename().string()), ".tmp");
+  // What has that name is a whole file, of a writer that came earlier.
+  const auto rename_staged = [&] {
+    if (rename(staged.c_str(), destination_.c_str()) != 0 && errno != ENOENT) fail_to_write();
+  };
+  while (!link_as(staged)) rename_staged();
+  rename_staged();
 }
 
 void write_file(const fs::path& path, std::string_view text) {

@@ -42,7 +42,8 @@ std::string read_file(const std::filesystem::path& path, int64_t limit);
 int standard_descriptor(const std::filesystem::path& path);
 
 // A file that appears whole at `commit`, or not at all: until then, whatever had its name is untouched.
-// Devices and pipes are written directly.
+// It has no name until then, so a process that is killed leaves nothing behind, on file systems that allow
+// that. Devices and pipes are written directly.
 class AtomicFile {
  public:
   explicit AtomicFile(const std::filesystem::path& path);
@@ -54,15 +55,21 @@ class AtomicFile {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   // For a library that opens the file itself.
   const std::filesystem::path& working_path() const { return working_path_; }
+  bool is_file() const { return !destination_.empty(); }
   void commit();
+  // For a file that a crash of the whole machine may damage.
+  void commit_unsynced();
 
  private:
+  void open_working_file();
+  void link_into_place() const;
   [[noreturn]] void fail_to_write() const;
 
   std::filesystem::path path_;
-  std::filesystem::path destination_;  // With links followed. Empty when there is nothing to rename.
+  std::filesystem::path destination_;  // With links followed. Empty for a device or a pipe.
   std::filesystem::path working_path_;
   int descriptor_ = -1;
+  bool has_name_ = false;  // The working file is in the destination's folder, and has yet to be renamed.
 };
 
 void write_file(const std::filesystem::path& path, std::string_view text);  // Atomically.

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <iostream>
+#include <utility>
 
 #include "io/file.h"
 #include "io/json.h"
@@ -42,22 +43,39 @@ StepLog::StepLog(std::filesystem::path path, int64_t resumed_step) : path_(std::
     out_ = standard == STDOUT_FILENO ? &std::cout : &std::cerr;
     return;
   }
-  if (std::filesystem::is_regular_file(path_))
-    std::filesystem::resize_file(path_, bytes_up_to(path_, resumed_step));
+  if (std::filesystem::is_regular_file(path_)) {
+    bytes_ = bytes_up_to(path_, resumed_step);
+    std::filesystem::resize_file(path_, bytes_);
+  }
   file_.open(path_, std::ios::app | std::ios::binary);
   flush();
 }
 
 void StepLog::add(int64_t step, const Figures& training, const Figures& validation) {
   if (path_.empty()) return;
-  line_.assign(kLineStart).append(std::to_string(step));
-  append_figures(line_, training);
-  append_figures(line_, validation);
-  *out_ << line_ << "}\n";
+  lines_.append(kLineStart).append(std::to_string(step));
+  append_figures(lines_, training);
+  append_figures(lines_, validation);
+  lines_ += "}\n";
+}
+
+bool StepLog::write_lines() {
+  if (path_.empty()) return true;
+  const std::string lines = std::exchange(lines_, {});
+  if (*out_ << lines << std::flush) {
+    bytes_ += lines.size();
+    return true;
+  }
+  // A full disk may have taken part of a line.
+  if (std::error_code ignored; file_.is_open()) {
+    file_.close();
+    std::filesystem::resize_file(path_, bytes_, ignored);
+  }
+  return false;
 }
 
 void StepLog::flush() {
-  if (!path_.empty() && !out_->flush()) throw file_error(path_, "cannot write the log");
+  if (!write_lines()) throw file_error(path_, "cannot write the log");
 }
 
 }  // namespace toposc
