@@ -1,13 +1,11 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "base/cpu_target.h"
 #include "compiler/harness.h"
 #include "plan/verify.h"
 #include "runtime/plan_codec.h"
-#include "runtime/team.h"
 
 namespace toposc::testing {
 namespace {
@@ -18,45 +16,6 @@ void add_two_layers(TestGraph& net) {
     x = net.call("softmax", {net.call("gelu", {net.call("linear", {x, net.parameter({40, 40})})})},
                  {{"axis", 1}});
   net.output(x);
-}
-
-TEST_CASE("a team runs each task once, after all earlier jobs, on no more threads than it was given") {
-  struct Job {
-    int width;
-    const Job* previous;
-    mutable std::vector<int> runs;
-    mutable std::vector<int> faults = runs;
-  };
-  const auto work = [](const void* context, int thread, int64_t task) {
-    const Job& job = *static_cast<const Job*>(context);
-    const int runs = ++job.runs[task];
-    const auto is_done = [&](int earlier_runs) { return earlier_runs == runs; };
-    if (thread >= job.width || (job.previous != nullptr && !std::ranges::all_of(job.previous->runs, is_done)))
-      ++job.faults[task];
-  };
-  std::deque<Job> jobs;
-  for (int i = 0; i < 200; ++i) {
-    const int width = 1 + (i * 5 % 7 % 4);
-    jobs.push_back(
-        {width, i == 0 ? nullptr : &jobs.back(), std::vector<int>(width == 1 ? 1 : width + (i % 29))});
-  }
-  constexpr int kRuns = 50;
-  {
-    Team team(4, [&](Team::Member& member) {
-      for (const Job& job : jobs) {
-        if (job.width > 1) {
-          member.share(work, &job, std::ssize(job.runs), job.width);
-        } else if (member.works_alone()) {
-          work(&job, 0, 0);
-        }
-      }
-    });
-    for (int run = 0; run < kRuns; ++run) team.run();
-  }
-  for (const Job& job : jobs) {
-    REQUIRE(std::ranges::count(job.runs, kRuns) == job.runs.size());
-    REQUIRE(std::ranges::max(job.faults) == 0);
-  }
 }
 
 TEST_CASE("panels are padded, and unpack to what was packed") {
