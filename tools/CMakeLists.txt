@@ -2,7 +2,7 @@ find_package(CLI11 REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(toposc ${sources})
-target_link_libraries(toposc PRIVATE toposc_train CLI11::CLI11)
+target_link_libraries(toposc PRIVATE toposc_train toposc_stablehlo CLI11::CLI11)
 target_compile_definitions(toposc PRIVATE TOPOSC_VERSION="${PROJECT_VERSION}")
 
 add_custom_command(OUTPUT graph.schema.json toposc.bash DEPENDS toposc

@@ -6,6 +6,7 @@
 #include "io/file.h"
 #include "model_arguments.h"
 #include "object/object.h"
+#include "stablehlo/save.h"
 
 namespace toposc {
 namespace {
@@ -40,8 +41,27 @@ std::string save_object(Model& model, const std::filesystem::path& output) {
              format_bytes(object::arena_bytes(plan)), "; see ", object::header_path(output).string());
 }
 
+void prepare_stablehlo(ModelOptions& options, const std::filesystem::path& output) {
+  if (options.graph.distributed) fail_usage("a distributed step cannot be exported to StableHLO");
+  if (options.compile.budget_bytes > 0)
+    fail_usage("StableHLO has no plan of its memory, so it takes no --budget");
+  for (const std::filesystem::path& weights : options.weights) {
+    check_not_read(stablehlo::arguments_path(output), {.path = weights}, {});
+  }
+  check_writable(output);
+}
+
+std::string save_stablehlo(Model& model, const std::filesystem::path& output) {
+  model.check_weights();
+  const bool has_arguments =
+      stablehlo::save(output, model.graph(), [&](int variable) { return model.value_of(variable); });
+  return has_arguments ? cat("its arguments start from ", stablehlo::arguments_path(output).string())
+                       : "written";
+}
+
 constexpr std::array kProducts = {Product{"plan", ".plan", prepare_file, save_plan},
-                                  Product{"obj", ".o", prepare_object, save_object}};
+                                  Product{"obj", ".o", prepare_object, save_object},
+                                  Product{"stablehlo", ".mlir", prepare_stablehlo, save_stablehlo}};
 
 std::vector<std::string> product_names() {
   std::vector<std::string> names;
@@ -52,10 +72,11 @@ std::vector<std::string> product_names() {
 class BuildCommand : public Command {
  public:
   void declare(Arguments& arguments) override {
-    arguments.option("-o,--output", "FILE", store(output_), "Default: the model's name with .plan, or .o");
+    arguments.option("-o,--output", "FILE", store(output_),
+                     "Default: the model's name with .plan, .o or .mlir");
     arguments.option(
         "--emit", "KIND", [this](const std::string& name) { choose_product(name); },
-        "plan (the default), or obj: an object file and a C header");
+        "plan (the default); obj, an object file and a C header; or stablehlo");
     arguments.suggest("--emit", product_names());
     declare_model(arguments, options_);
     declare_step_choice(arguments, options_);

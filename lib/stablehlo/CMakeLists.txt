@@ -1,0 +1,1 @@
+toposc_library(stablehlo toposc_graph toposc_io)
