@@ -60,7 +60,8 @@ class TaskEmitter {
         reduction_blocks_(schedule.block_count(nest, Axis::Kind::Reduced)),
         first_(nest.rank(), builder.index(0)),
         steps_(nest.rank()),
-        prefetcher_(PanelPrefetcher::plan(kernel, nest, schedule)) {
+        prefetcher_(PanelPrefetcher::plan(kernel, nest, schedule)),
+        row_prefetcher_(RowPrefetcher::plan(kernel, nest, schedule)) {
     for (int axis = 0; axis < nest.rank(); ++axis) {
       if (nest.axes[axis].kind == Axis::Kind::Reduced) reduced_.push_back(axis);
       if (nest.axes[axis].kind == Axis::Kind::Serial) looped_.push_back(axis);
@@ -216,6 +217,10 @@ class TaskEmitter {
     if (result_lanes() > 1 && nest_.points(~parallel_) >= kShortestSumToPrefetch) {
       builder_.when(is_last_block_, [&] { prefetch_epilogue(builder_, kernel_, nest_, tiles_); });
     }
+    if (row_prefetcher_) {
+      for (const int axis : reduced_) enter(axis, builder_.index(0));
+      row_prefetcher_->start_tile(builder_, tiles_);
+    }
     // Testing each cotangent for zero would halve the speed, so a tile does that only after it has met a NaN.
     sum_block(factors_.has_value());
     if (factors_ && factors_->skips_zeros && is_float(dtype_of(0)))
@@ -240,6 +245,7 @@ class TaskEmitter {
         enter(axis, step);
         accumulate(tile_.span(axis), is_hopeful);
         if (prefetcher_ && is_hopeful) prefetcher_->step(builder_);
+        if (row_prefetcher_ && is_hopeful) row_prefetcher_->step(builder_, tiles_);
       });
       const int64_t rest = nest_.axes[axis].extent % tile_.span(axis);
       if (rest == 0) return;
@@ -399,6 +405,7 @@ class TaskEmitter {
   std::vector<int> sum_memories_;  // By reduction, if the epilogue is a loop.
   std::unordered_map<int64_t, Value> panel_vectors_;
   std::optional<PanelPrefetcher> prefetcher_;
+  std::optional<RowPrefetcher> row_prefetcher_;
 };
 
 }  // namespace

@@ -126,6 +126,55 @@ void prefetch_short_vector(loop::Builder& builder, const expr::Nest& nest, TileE
     builder.prefetch(load.source, first, at);
 }
 
+std::optional<RowPrefetcher> RowPrefetcher::plan(const expr::Kernel& kernel, const expr::Nest& nest,
+                                                 const CpuSchedule& schedule) {
+  constexpr int64_t kSmallestDistant = 1 << 20;
+  constexpr int64_t kLongestShortRow = 4 * kLineBytes;
+  constexpr int64_t kStepsAhead = 24;
+  const expr::Algebra& algebra = kernel.algebra;
+  const RegisterTile& tile = schedule.tile;
+  const auto factors = factors_of(algebra, nest);
+  if (!factors || tile.vector_axis < 0) return std::nullopt;
+  const expr::Node& load =
+      algebra[(factors->left_only & only(tile.vector_axis)) != 0 ? factors->right : factors->left];
+  const int64_t size = size_of(load.dtype);
+  if (load.kind != expr::Node::Kind::Load || (load.variables & only(tile.vector_axis)) != 0 ||
+      algebra[load.indices[0]].has_lookup || kernel.arguments[load.source].count * size < kSmallestDistant)
+    return std::nullopt;
+
+  RowPrefetcher plan;
+  plan.memory_ = load.source;
+  plan.address_ = load.indices[0];
+  plan.line_ = kLineBytes / size;
+  const int summed = nest.rank() - 1;
+  const int64_t step = algebra.stride(plan.address_, summed).value_or(0);
+  if (step * size > kLongestShortRow && nest.axes[summed].extent > 2 * kStepsAhead &&
+      tile.unroll[summed] == 1) {
+    plan.distance_ = kStepsAhead * step;
+    return plan;
+  }
+  const auto moves = [&](int axis) { return schedule.block[axis] > 1 && (load.variables & only(axis)) != 0; };
+  const auto moving = std::find_if(schedule.tile_order.rbegin(), schedule.tile_order.rend(), moves);
+  if (step != 1 || moving == schedule.tile_order.rend()) return std::nullopt;
+  const int64_t row_stride = algebra.stride(plan.address_, *moving).value_or(0);
+  plan.row_length_ = nest.axes[summed].extent;
+  plan.rows_ = load.variables & nest.variables_of(expr::Axis::Kind::Parallel);
+  plan.distance_ = row_stride * tile.unroll[*moving];
+  const bool has_gaps = plan.row_length_ * size <= kLongestShortRow && row_stride >= 2 * plan.row_length_ &&
+                        nest.points(nest.variables_of(expr::Axis::Kind::Reduced)) == plan.row_length_;
+  return has_gaps ? std::optional(plan) : std::nullopt;
+}
+
+void RowPrefetcher::ask(loop::Builder& builder, TileEmitter& tiles, int64_t length) const {
+  expr::Algebra& algebra = tiles.algebra();
+  for (const TileEmitter::Point& row : tiles.points(rows_)) {
+    const Index first = tiles.at(row)(address_);
+    const int64_t offset = algebra[first].constant;
+    for (int64_t at = 0; at < length; at += line_)
+      builder.prefetch(memory_, tiles.emitter().emit(algebra.shift(first, -offset)), offset + distance_ + at);
+  }
+}
+
 void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
                        TileEmitter& tiles) {
   expr::Algebra& algebra = kernel.algebra;

@@ -36,6 +36,32 @@ class PanelPrefetcher {
 void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr::Nest& nest,
                        TileEmitter& tiles);
 
+// Asks ahead for the operand that a product broadcasts, where it is a narrow slice of a large tensor, as one
+// head's keys are. The processor sees no stream in such short runs.
+class RowPrefetcher {
+ public:
+  static std::optional<RowPrefetcher> plan(const expr::Kernel& kernel, const expr::Nest& nest,
+                                           const CpuSchedule& schedule);
+
+  // If the sum runs along the rows, asks for the next tile's.
+  void start_tile(loop::Builder& builder, TileEmitter& tiles) const { ask(builder, tiles, row_length_); }
+  // If it runs across them, asks for a later step's.
+  void step(loop::Builder& builder, TileEmitter& tiles) const {
+    ask(builder, tiles, row_length_ == 0 ? 1 : 0);
+  }
+
+ private:
+  void ask(loop::Builder& builder, TileEmitter& tiles, int64_t length) const;
+
+  int memory_ = 0;
+  expr::Index address_{};
+  expr::VariableSet rows_ = 0;
+  // In elements.
+  int64_t line_ = 0;
+  int64_t row_length_ = 0;
+  int64_t distance_ = 0;
+};
+
 // The vector of a matrix-vector product has often just been written by other threads. Asked for together, its
 // lines take one wait instead of one each.
 void prefetch_short_vector(loop::Builder& builder, const expr::Nest& nest, TileEmitter& tiles);

@@ -282,7 +282,15 @@ class TileSearch {
   double streaming_cycles() const {
     double cycles = 0;
     for (const Item& item : body_) {
-      if (item.loads == 0 || !is_vector(item.variables)) continue;
+      if (item.loads == 0) continue;
+      if (!is_vector(item.variables)) {
+        // A walk of long strides takes a line at each step, however little of it is used.
+        const int64_t step =
+            item.address ? std::abs(algebra_.stride(*item.address, innermost_reduced_).value_or(0)) : 0;
+        if (step >= 16 && nest_.points(item.variables & reduced_) * 64 > target_.level1_bytes / 2)
+          cycles += kSecondLevelCycles * static_cast<double>(tile_.unroll[innermost_reduced_]);
+        continue;
+      }
       const int64_t bytes = nest_.points(item.variables & reduced_) *
                             tile_.points(item.variables & parallel_) * target_.vector_bytes;
       const bool is_reused = nest_.points(~item.variables) > tile_.points(~item.variables);
