@@ -19,6 +19,9 @@ Converter reduction(const std::string& name, const std::string& before = "", con
         return reduce(name == "max" ? "any" : "all", x, axes, keeps);
       return reduce(name, x, axes, keeps);
     };
+    // The op has a gradient at zero, where the root of a sum has none.
+    if (after == "sqrt" && is_float(node[0].dtype()) && !axes.empty())
+      return reduce("vector_norm", node[0], axes, keeps);
     // In f16, the squares alone could overflow.
     Term x = before.empty() ? node[0] : op(before, {widen(node[0])});
     if (!axes.empty()) x = name == "mean" || name == "logsumexp" ? through_floats(x, reduced) : reduced(x);

@@ -174,6 +174,13 @@ TEST_CASE("spelled-out norms become the named ops, with their weights") {
   }
 }
 
+TEST_CASE("ReduceL2 is the norm, whose gradient at zero is not NaN") {
+  TestModel m;
+  m.output(m.node("ReduceL2", {m.input(vector_of({-5, 12}))}));
+  CHECK(calls(m.imported(), "vector_norm"));
+  CHECK(m.values() == Numbers{13});
+}
+
 TEST_CASE("a linear layer keeps its weights' names, even with one output") {
   TestModel m;
   const std::string product =
