@@ -83,6 +83,11 @@ def recurrent(cell: nn.RNNBase, classes: int) -> nn.Module:
     )
 
 
+def text_classifier(words: int, width: int, hidden: int) -> nn.Module:
+    last_state = Formula(lambda scan, x: scan(x)[0][:, -1], nn.LSTM(width, hidden, batch_first=True))
+    return nn.Sequential(nn.Embedding(words, width), last_state, nn.Linear(hidden, 10))
+
+
 def to_heads(x: Tensor, size: int) -> Tensor:
     return x.reshape(*x.shape[:2], -1, size).transpose(1, 2)
 

@@ -136,6 +136,9 @@ FRESH: dict[str, Callable[[], Workload]] = {
     "style-transfer": lambda: infer(net.style_transfer(16), randn(1, 3, 128, 160)),
     "bilstm": lambda: infer(net.recurrent(nn.LSTM(100, 192, 2, bidirectional=True), 17), randn(60, 1, 100)),
     "embedding-bags": lambda: (net.recommender(100000, 16, 32), [randint(100000, (64 * 16, 20))]),
+    "pyramid-pooling": lambda: infer(
+        net.side_by_side(*(nn.MaxPool2d(size, 1, size // 2) for size in (5, 9, 13))), randn(1, 256, 20, 20)
+    ),
     "top-k": lambda: compute(formulas.best_scores, randn(8, 64), randn(30000, 64)),
     "sort": lambda: compute(lambda x: x.sort().values, randn(100, 1000)),
     "fft": lambda: compute(formulas.power_spectrum, randn(256, 512)),
@@ -148,6 +151,9 @@ FRESH: dict[str, Callable[[], Workload]] = {
     "train-convnext": lambda: classify(net.convnext(1, 40, 80), randn(8, 3, 64, 64), digits(8)),
     "train-bilstm": lambda: classify(
         net.recurrent(nn.LSTM(50, 96, bidirectional=True), 17), randn(40, 16, 50), randint(17, (40, 16))
+    ),
+    "train-text-lstm": lambda: classify(
+        net.text_classifier(5000, 64, 96), randint(5000, (32, 40)), digits(32)
     ),
     "train-style-transfer": lambda: regress(net.style_transfer(16), randn(4, 3, 48, 48)),
 }
