@@ -27,6 +27,9 @@ constexpr int64_t kManyTiles = 8;  // For each thread.
 constexpr double kMisalignedSlowdown = 1.15;
 // For a cache line that two threads write.
 constexpr double kSharedLineSeconds = 5e-8;
+// For a line next to another thread's, which that thread's prefetcher takes away.
+constexpr double kNeighbouringLineSeconds = 1.5e-8;
+constexpr int64_t kLineBytes = 64;
 // What narrowing a contraction costs it, as more vectors, terms or rows.
 constexpr double kVectorOverhead = 0.4;
 constexpr double kSumOverhead = 6;
@@ -66,6 +69,12 @@ Narrowing narrowing_of(const Program& program, const Machine& machine, const Sta
       other.kind == expr::Node::Kind::Load && program.values[other.source].space == Space::Weight;
   return {points(is_left ? factors->left_only : factors->right_only), 1,
           is_in_panels ? kRowOverhead : kPackingRowOverhead};
+}
+
+bool is_innermost(const Value& value, int axis) {
+  if (!value.layout || value.layout->digits.empty() || value.space != Space::Arena)
+    return element_count({value.type.shape.begin() + axis + 1, value.type.shape.end()}) == 1;
+  return value.layout->digits.back().axis == axis;
 }
 
 // Each value's bytes, times how likely it is to matter: only what is live near a peak sets the arena's size.
@@ -135,7 +144,8 @@ struct ChainCost::Figures {
   std::vector<Transfer> transfers;
   double reread_bytes = 0;
   double summed_bytes = 0;
-  double shared_rows = 0;       // Of results that outlive the loop, if tiles cut across their rows.
+  double shared_rows = 0;  // Of results that outlive the loop, if tiles cut across their rows.
+  double row_bytes = 0;
   std::vector<ValueId> locals;  // The values that become local when the chain reaches this link.
   double local_price = 0;
   // If the chain ends here: what is live all through its loop, and the most of its local values at once.
@@ -195,12 +205,17 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
     figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
     figures.transfers.push_back({bytes, 3 * bytes});
   }
-  for (const ValueId value : flow_.effects[position].writes) {
-    if (is_summed || figures.narrowing.lanes == 1 ||
-        finder_.sweep_if_local(chain, value, chain.first + static_cast<int>(chain.links.size()) - 1))
+  for (const Access& access : finder_.accesses(position)) {
+    const std::optional<Sweep>& sweep = access.sweeps[link.axis];
+    if (!access.is_store || is_summed || !sweep || nest.points(access.variables & ~only(link.axis)) == 1)
+      continue;
+    const Value& value = program_.values[access.value];
+    if ((figures.narrowing.lanes == 1 && !is_innermost(value, sweep->value_axis)) ||
+        finder_.sweep_if_local(chain, access.value, chain.first + static_cast<int>(chain.links.size()) - 1))
       continue;
     figures.shared_rows +=
-        static_cast<double>(program_.values[value].type.count()) / figures.narrowing.points;
+        static_cast<double>(access.bytes) / size_of(value.type.dtype) / static_cast<double>(sweep->span);
+    figures.row_bytes = static_cast<double>(sweep->span * size_of(value.type.dtype));
   }
   for (Figures::Transfer& transfer : figures.transfers)
     transfer.untiled_seconds = machine_.seconds_per_byte(transfer.footprint / threads_);
@@ -302,9 +317,12 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
                 std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
       gain += bytes / threads * saved;
     }
-    if (tiling.is_parallel && link.shared_rows > 0 &&
-        !link.narrowing.is_whole_vectors(std::round(link.narrowing.points * fraction)))
-      gain -= link.shared_rows * kSharedLineSeconds;
+    if (tiling.is_parallel && link.shared_rows > 0) {
+      const auto piece = static_cast<int64_t>(std::round(link.row_bytes * fraction));
+      const bool is_aligned =
+          piece % kLineBytes == 0 && static_cast<int64_t>(link.row_bytes) % kLineBytes == 0;
+      gain -= link.shared_rows * (is_aligned ? kNeighbouringLineSeconds : kSharedLineSeconds);
+    }
     overlap = std::max(overlap, link.overlap);
     gain += link.local_price * (1 - (workers * (fraction + overlap)));
     gain -= link.summed_bytes * (workers - 0.5) * goal_.byte_price;

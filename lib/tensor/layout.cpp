@@ -47,6 +47,7 @@ int64_t stored_count(const Value& value) {
 namespace {
 
 constexpr int64_t kVectorsInWidePanel = 4;
+constexpr int64_t kFewestVectorsToPad = 7;
 
 class StageLayout {
  public:
@@ -217,6 +218,15 @@ class StageLayout {
     const std::vector<int64_t> strides = row_major_strides(layout.shape);
     for (const int axis : order) layout.digits.push_back({layout.shape[axis], strides[axis], axis});
 
+    if (value.space == Space::Arena && order.size() > 1) {
+      // Rows that start on a vector are read and written up to twice as fast.
+      int64_t& row = layout.digits.back().extent;
+      if (row % lanes_ != 0 && row > kFewestVectorsToPad * lanes_ && row < value.type.count() &&
+          machine_.packs_weights) {
+        row = round_up(row, lanes_);
+        return layout;
+      }
+    }
     const int64_t width = order.empty() ? lanes_ : panel_width(access, layout.digits.back().extent);
     const bool wants_panels = machine_.packs_weights && value.space == Space::Weight && factors_ &&
                               (access.variables & reduced_) != 0 && !order.empty() &&
