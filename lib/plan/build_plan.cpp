@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "plan/placement.h"
+#include "plan/sharing.h"
 #include "tensor/axes.h"
 #include "tensor/exchange.h"
 #include "tensor/layout.h"
@@ -52,7 +53,7 @@ class PlanBuilder {
         kernels_(kernels),
         spans_(program.values.size()),
         buffer_of_(program.values.size(), -1),
-        writing_jobs_(program.values.size(), kFirstThread) {
+        sharing_(program, settings.machine) {
     for (const tensor::Value& value : program.values)
       weight_bytes_ += value.space == Space::Weight ? value.type.bytes() : 0;
   }
@@ -77,8 +78,6 @@ class PlanBuilder {
   }
 
  private:
-  static constexpr int kFirstThread = -1;
-
   struct Span {
     int first = -1;
     int last = -1;
@@ -108,16 +107,17 @@ class PlanBuilder {
     std::vector<int64_t> counts;
     int64_t iterations = 1;
     int64_t rounds = 1;
-    int parallel_loop = -1;
+    SharingCost::Place place;
     for (int around = loop; around >= 0; around = parents_[around]) {
       const Loop& outer = plan_.loops[around];
       counts.insert(counts.begin(), outer.count);
       iterations *= outer.count;
       rounds *= ceil_div(outer.count, outer.workers);
-      if (outer.workers > 1) parallel_loop = around;
+      if (place.parallel_loop != nullptr) ++place.parallel_depth;
+      if (outer.workers > 1) place = {outer.first, &outer};
     }
     auto [kernel, values] = to_kernel(program_, stage, counts);
-    kernel.threads = parallel_loop < 0 ? plan_.threads : 1;
+    kernel.threads = place.parallel_loop == nullptr ? plan_.threads : 1;
     const auto position = static_cast<int>(plan_.launches.size());
     Launch launch = {.nodes = stage.nodes, .recomputed = stage.recomputed};
     for (size_t i = 0; i < values.size(); ++i) {
@@ -132,30 +132,11 @@ class PlanBuilder {
     launch.tasks = shapes_[launch.kernel].tasks;
     launch.flops = flops_of(program_.algebra, stage.nest) * iterations;
     launch.bytes_moved = bytes_moved_by(program_, stage.nest) * iterations;
+    if (place.parallel_loop == nullptr && launch.tasks > 1) place.job = position;
     launch.estimated_seconds =
-        (shapes_[launch.kernel].seconds + migration_seconds(launch, values, parallel_loop)) *
-        static_cast<double>(rounds);
+        (shapes_[launch.kernel].seconds + sharing_.seconds(stage.nest, place)) * static_cast<double>(rounds);
     plan_.launches.push_back(std::move(launch));
     sites_.push_back({std::move(values), loop});
-  }
-
-  // For one round of the launch to fetch what other threads wrote. A long run of that is prefetched.
-  double migration_seconds(const Launch& launch, const std::vector<ValueId>& values, int parallel_loop) {
-    constexpr int64_t kLongestWait = 256 << 10;
-    const bool is_shared = plan_.threads > 1 && launch.tasks > 1;
-    const int position = is_shared ? static_cast<int>(plan_.launches.size()) : kFirstThread;
-    const int job = parallel_loop >= 0 ? plan_.loops[parallel_loop].first : position;
-    double seconds = 0;
-    for (size_t i = 0; i < values.size(); ++i) {
-      const tensor::Value& value = program_.values[values[i]];
-      if (value.space != Space::Arena) continue;
-      if (launch.arguments[i].written) writing_jobs_[values[i]] = job;
-      if (writing_jobs_[values[i]] == job) continue;
-      const int64_t count = parallel_loop >= 0 ? plan_.loops[parallel_loop].count : plan_.threads;
-      seconds += settings_.machine.migration_seconds *
-                 static_cast<double>(std::min(value.type.bytes(), kLongestWait)) / static_cast<double>(count);
-    }
-    return seconds;
   }
 
   int intern(expr::Kernel kernel) {
@@ -282,8 +263,7 @@ class PlanBuilder {
   std::vector<int> parents_;                  // By loop.
   std::vector<Span> spans_;                   // By value: the first and last launches that use it.
   std::vector<int> buffer_of_;                // By value.
-  // By value: the first launch of the shared launch or parallel loop that last wrote it.
-  std::vector<int> writing_jobs_;
+  SharingCost sharing_;
 };
 
 }  // namespace

@@ -25,16 +25,13 @@ constexpr double kExcessPriceFactor = 100;
 constexpr int64_t kManyTiles = 8;  // For each thread.
 // Tiles that do not start on a vector cannot use weights in panels.
 constexpr double kMisalignedSlowdown = 1.15;
-// For a cache line that two threads write.
-constexpr double kSharedLineSeconds = 5e-8;
-// For a line next to another thread's, which that thread's prefetcher takes away.
-constexpr double kNeighbouringLineSeconds = 1.5e-8;
-constexpr int64_t kLineBytes = 64;
 // What narrowing a contraction costs it, as more vectors, terms or rows.
 constexpr double kVectorOverhead = 0.4;
 constexpr double kSumOverhead = 6;
 constexpr double kRowOverhead = 1.5;
 constexpr double kPackingRowOverhead = 6;
+
+}  // namespace
 
 // What a stage loses when one of its axes is cut short.
 struct Narrowing {
@@ -51,6 +48,8 @@ struct Narrowing {
     return std::max(1.0, cost(count) / cost(points)) * (is_whole_vectors(count) ? 1 : kMisalignedSlowdown);
   }
 };
+
+namespace {
 
 Narrowing narrowing_of(const Program& program, const Machine& machine, const Stage& stage, int axis) {
   const Nest& nest = stage.nest;
@@ -71,10 +70,13 @@ Narrowing narrowing_of(const Program& program, const Machine& machine, const Sta
           is_in_panels ? kRowOverhead : kPackingRowOverhead};
 }
 
-bool is_innermost(const Value& value, int axis) {
-  if (!value.layout || value.layout->digits.empty() || value.space != Space::Arena)
-    return element_count({value.type.shape.begin() + axis + 1, value.type.shape.end()}) == 1;
-  return value.layout->digits.back().axis == axis;
+// The axes of an arena value that have more than one element, outermost in memory first.
+std::vector<int> memory_order(const Value& value) {
+  std::vector<int> axes = first_integers(value.type.shape.size());
+  if (value.space == Space::Arena && value.layout && !value.layout->digits.empty())
+    std::ranges::transform(value.layout->digits, axes.begin(), &Layout::Digit::axis);
+  std::erase_if(axes, [&](int axis) { return value.type.shape[axis] == 1; });
+  return axes;
 }
 
 // Each value's bytes, times how likely it is to matter: only what is live near a peak sets the arena's size.
@@ -146,6 +148,7 @@ struct ChainCost::Figures {
   double summed_bytes = 0;
   double shared_rows = 0;  // Of results that outlive the loop, if tiles cut across their rows.
   double row_bytes = 0;
+  double crossing_bytes = 0;    // That change threads as they enter or leave the loop.
   std::vector<ValueId> locals;  // The values that become local when the chain reaches this link.
   double local_price = 0;
   // If the chain ends here: what is live all through its loop, and the most of its local values at once.
@@ -205,24 +208,36 @@ ChainCost::Figures ChainCost::figures_of(const Chain& chain, int position) const
     figures.local_price += goal_.byte_price * weighed_bytes_.at(value);
     figures.transfers.push_back({bytes, 3 * bytes});
   }
-  for (const Access& access : finder_.accesses(position)) {
-    const std::optional<Sweep>& sweep = access.sweeps[link.axis];
-    if (!access.is_store || is_summed || !sweep || nest.points(access.variables & ~only(link.axis)) == 1)
-      continue;
-    const Value& value = program_.values[access.value];
-    if ((figures.narrowing.lanes == 1 && !is_innermost(value, sweep->value_axis)) ||
-        finder_.sweep_if_local(chain, access.value, chain.first + static_cast<int>(chain.links.size()) - 1))
-      continue;
-    figures.shared_rows +=
-        static_cast<double>(access.bytes) / size_of(value.type.dtype) / static_cast<double>(sweep->span);
-    figures.row_bytes = static_cast<double>(sweep->span * size_of(value.type.dtype));
-  }
+  if (threads_ > 1) add_sharing(chain, position, figures);
   for (Figures::Transfer& transfer : figures.transfers)
     transfer.untiled_seconds = machine_.seconds_per_byte(transfer.footprint / threads_);
   if (is_summed)
     figures.summed_bytes = 4.0 * static_cast<double>(nest.points(nest.variables_of(Axis::Kind::Parallel)) *
                                                      std::ssize(nest.reductions));
   return figures;
+}
+
+// What threads that take whole tiles lose on the values that enter or leave the loop.
+void ChainCost::add_sharing(const Chain& chain, int position, Figures& figures) const {
+  const Link& link = chain.links[position - chain.first];
+  const int last = chain.first + static_cast<int>(chain.links.size()) - 1;
+  for (const Access& access : finder_.accesses(position)) {
+    const std::optional<Sweep>& sweep = access.sweeps[link.axis];
+    const Value& value = program_.values[access.value];
+    const bool crosses = access.is_store
+                             ? !finder_.sweep_if_local(chain, access.value, last)
+                             : value.space == Space::Arena && !finder_.writer_in(chain, access.value);
+    if (!sweep || !crosses || access.bytes == sweep->span * size_of(value.type.dtype)) continue;
+    const std::vector<int> order = memory_order(value);
+    // Other launches divide a value by its outermost axis, so a thread finds its own part of it there.
+    if (order.empty() || order.front() == sweep->value_axis) continue;
+    if (value.space == Space::Arena)
+      figures.crossing_bytes +=
+          static_cast<double>(std::min(access.bytes, threads_ * machine_.private_cache_bytes)) / 2;
+    if (!access.is_store || (figures.narrowing.lanes == 1 && order.back() != sweep->value_axis)) continue;
+    figures.row_bytes = static_cast<double>(sweep->span * size_of(value.type.dtype));
+    figures.shared_rows += static_cast<double>(access.bytes) / figures.row_bytes;
+  }
 }
 
 // Convex, so that where the target is out of reach the highest peak still counts most.
@@ -317,12 +332,9 @@ void ChainCost::try_tiling(const std::vector<Figures>& figures, int64_t extent, 
                 std::max(saved, kInnerTilingShare * (whole - machine_.seconds_per_byte(0)));
       gain += bytes / threads * saved;
     }
-    if (tiling.is_parallel && link.shared_rows > 0) {
-      const auto piece = static_cast<int64_t>(std::round(link.row_bytes * fraction));
-      const bool is_aligned =
-          piece % kLineBytes == 0 && static_cast<int64_t>(link.row_bytes) % kLineBytes == 0;
-      gain -= link.shared_rows * (is_aligned ? kNeighbouringLineSeconds : kSharedLineSeconds);
-    }
+    if (tiling.is_parallel) gain -= link.crossing_bytes / threads * machine_.migration_seconds;
+    if (tiling.is_parallel && link.shared_rows > 0)
+      gain -= link.shared_rows * interleaved_row_seconds(std::llround(link.row_bytes * fraction));
     overlap = std::max(overlap, link.overlap);
     gain += link.local_price * (1 - (workers * (fraction + overlap)));
     gain -= link.summed_bytes * (workers - 0.5) * goal_.byte_price;

@@ -27,6 +27,7 @@ class ChainCost {
   struct Figures;
   Figures figures_of(const Chain& chain, int position) const;
 
+  void add_sharing(const Chain& chain, int position, Figures& figures) const;
   void add_memory(const Chain& chain, std::vector<Figures>& figures) const;
   double penalty(double live_bytes) const;
 

@@ -38,4 +38,8 @@ struct Machine {
   }
 };
 
+// What a thread loses on each row of a tensor when it writes a run of so many bytes, and another thread the
+// next. If they share no line, their prefetchers still take each other's.
+inline double interleaved_row_seconds(int64_t run_bytes) { return run_bytes % 64 == 0 ? 2e-8 : 6e-8; }
+
 }  // namespace toposc::tensor
