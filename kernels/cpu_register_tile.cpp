@@ -95,6 +95,7 @@ class TileSearch {
     int64_t square = 0;
     // Points that differ by this many elements compete for one set of the cache.
     std::optional<expr::Index> address;
+    int64_t vector_distance = 0;  // From one vector to the next along the vector axis, if that is fixed.
   };
 
   bool can_vectorise(int axis) const {
@@ -112,6 +113,10 @@ class TileSearch {
     if (!is_vector(item.variables)) return item;
     const auto stride = lane_stride(algebra_, nest_, address, tile_.vector_axis, tile_.lanes);
     if (stride == 1 || stride == 0) {
+      const auto at = [&](int64_t position) {
+        return expr::Rewriter(algebra_).bind(tile_.vector_axis, algebra_.constant(position))(address);
+      };
+      item.vector_distance = algebra_[at(tile_.lanes)].constant - algebra_[at(0)].constant;
       // A window that slides along the vector makes every load straddle two cache lines.
       const auto slides = [&](int axis) {
         return axis != tile_.vector_axis && algebra_.stride(address, axis) == 1;
@@ -269,11 +274,13 @@ class TileSearch {
       const int64_t step = std::abs(algebra_.stride(*item.address, innermost_reduced_).value_or(0));
       if (is_vector(item.variables) && step >= 256)
         cycles += 0.25 * static_cast<double>(tile_.points(item.variables));
+      int64_t rivals = 1;
       for (int axis = 0; axis < nest_.rank(); ++axis) {
-        const int64_t stride = algebra_.stride(*item.address, axis).value_or(0);
-        if (stride != 0 && stride % 1024 == 0 && tile_.unroll[axis] > 6)
-          cycles += 0.25 * static_cast<double>(tile_.unroll[axis] - 6);
+        const int64_t stride = axis == tile_.vector_axis ? item.vector_distance
+                                                         : algebra_.stride(*item.address, axis).value_or(0);
+        if (stride != 0 && stride % 1024 == 0) rivals *= tile_.unroll[axis];
       }
+      if (rivals > 6) cycles += (is_vector(item.variables) ? 1 : 0.25) * static_cast<double>(rivals - 6);
     }
     return cycles;
   }

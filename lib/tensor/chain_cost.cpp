@@ -73,7 +73,7 @@ Narrowing narrowing_of(const Program& program, const Machine& machine, const Sta
 // The axes of an arena value that have more than one element, outermost in memory first.
 std::vector<int> memory_order(const Value& value) {
   std::vector<int> axes = first_integers(value.type.shape.size());
-  if (value.space == Space::Arena && value.layout && !value.layout->digits.empty())
+  if (value.layout && value.layout->shape == value.type.shape && value.layout->digits.size() == axes.size())
     std::ranges::transform(value.layout->digits, axes.begin(), &Layout::Digit::axis);
   std::erase_if(axes, [&](int axis) { return value.type.shape[axis] == 1; });
   return axes;

@@ -51,7 +51,7 @@ constexpr int64_t kFewestVectorsToPad = 7;
 
 class StageLayout {
  public:
-  StageLayout(Program& program, const Machine& machine, Stage& stage)
+  StageLayout(Program& program, const Machine& machine, Stage& stage, bool is_in_scan)
       : program_(program),
         algebra_(program.algebra),
         machine_(machine),
@@ -60,7 +60,8 @@ class StageLayout {
         lanes_(lanes_for(algebra_, nest_, machine.vector_bytes)),
         factors_(factors_of(algebra_, nest_)),
         reduced_(nest_.variables_of(Axis::Kind::Reduced)),
-        work_(operation_count(algebra_, nest_)) {
+        work_(operation_count(algebra_, nest_)),
+        is_in_scan_(is_in_scan) {
     for (const expr::Store& store : nest_.stores) add_access(store.target, store.indices);
     for (const Expr load : nest_.loads(algebra_)) add_access(algebra_[load].source, algebra_[load].indices);
   }
@@ -219,10 +220,11 @@ class StageLayout {
     for (const int axis : order) layout.digits.push_back({layout.shape[axis], strides[axis], axis});
 
     if (value.space == Space::Arena && order.size() > 1) {
-      // Rows that start on a vector are read and written up to twice as fast.
+      // Rows that start on a vector are read and written up to twice as fast. In a scan, a line
+      // that the rows of two threads shared would also change hands at every step.
       int64_t& row = layout.digits.back().extent;
-      if (row % lanes_ != 0 && row > kFewestVectorsToPad * lanes_ && row < value.type.count() &&
-          machine_.packs_weights) {
+      if (row % lanes_ != 0 && row > (is_in_scan_ ? 2 : kFewestVectorsToPad) * lanes_ &&
+          row < value.type.count() && machine_.packs_weights) {
         row = round_up(row, lanes_);
         return layout;
       }
@@ -245,9 +247,10 @@ class StageLayout {
 
   // A weight that is used once streams from a far cache, which delivers one run faster than several.
   int64_t panel_width(const Access& access, int64_t extent) const {
-    const int64_t wide = kVectorsInWidePanel * lanes_;
     const bool streams = vector_axis_ >= 0 && nest_.points(access.variables) == nest_.points();
-    return streams && extent % wide == 0 && starts_on_panels(access, wide) ? wide : lanes_;
+    int64_t width = streams ? kVectorsInWidePanel * lanes_ : lanes_;
+    while (width > lanes_ && (extent % width != 0 || !starts_on_panels(access, width))) width -= lanes_;
+    return width;
   }
 
   // Whether each vector that the stage loads would lie in one row of a panel.
@@ -272,6 +275,7 @@ class StageLayout {
   std::optional<expr::Factors> factors_;
   VariableSet reduced_;
   double work_;
+  bool is_in_scan_;
   std::vector<Access> accesses_;
   int vector_axis_ = -1;
   std::vector<int> earlier_order_;
@@ -286,8 +290,9 @@ void choose_layouts(Program& program, const Machine& machine) {
   }
   // A scan reads its operands at every step, so it chooses their layouts before their producers can.
   std::unordered_set<const Stage*> done;
+  bool is_in_scan = true;
   const auto choose = [&](Stage& stage) {
-    if (done.insert(&stage).second) StageLayout(program, machine, stage).run();
+    if (done.insert(&stage).second) StageLayout(program, machine, stage, is_in_scan).run();
   };
   for_each_block(program.body, [&](Block& block) {
     for (Statement& statement : block) {
@@ -295,6 +300,7 @@ void choose_layouts(Program& program, const Machine& machine) {
         for_each_stage(repeat->body, choose);
     }
   });
+  is_in_scan = false;
   for_each_stage(program.body, choose);
 }
 
