@@ -120,9 +120,9 @@ class Convolution {
   bool repays_trimming(Value narrow, Value weight) const {
     constexpr int64_t kFewestChannels = 16;
     constexpr double kLeastProducts = 1 << 22;
-    return std::min(weight.size(0) / groups_, weight.size(1)) >= kFewestChannels &&
-           static_cast<double>(narrow.count()) * static_cast<double>(weight.count() / weight.size(0)) >=
-               kLeastProducts;
+    if (std::min(weight.size(0) / groups_, weight.size(1)) < kFewestChannels) return false;
+    const int64_t filter_size = weight.count() / weight.size(0);
+    return static_cast<double>(narrow.count()) * static_cast<double>(filter_size) >= kLeastProducts;
   }
 
   // Gives [batch, group, wide channel, q, r, q, r...], with the phases of axes from `axis` on trimmed.

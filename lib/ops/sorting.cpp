@@ -11,6 +11,7 @@ namespace {
 
 // Up to this length, comparing every pair is quicker than a network's many passes.
 constexpr int64_t kLongestCountedRow = 256;
+constexpr int64_t kWordsInACacheLine = 8;
 constexpr int64_t kLongestSortedRow = int64_t{1} << 30;
 
 // Integers of 32 or 64 bits that order as x does. NaN is the largest, and the two zeros are equal.
@@ -85,9 +86,12 @@ Value order_by_network(Value keys, int64_t count) {
     return take_along(by_low, order_by_network(high, count), 1);
   }
   const auto length = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(keys.size(1))));
-  const Value columns = cast(transpose(padded_keys(keys, length), {1, 0}), DType::I64);
+  // The rows lie side by side, in whole vectors where there are enough to fill one.
+  const int64_t rows = keys.size(0);
+  const int64_t lanes = rows < kWordsInACacheLine ? rows : round_up(rows, kWordsInACacheLine);
+  const Value columns = cast(transpose(slice(padded_keys(keys, length), 0, 0, lanes), {1, 0}), DType::I64);
   const Value words = (columns << 32) | cast(positions(keys.builder(), columns.shape(), 0), DType::I64);
-  return cast(transpose(slice(sorted_by_network(words), 0, 0, count), {1, 0}), DType::I32);
+  return cast(slice(transpose(slice(sorted_by_network(words), 0, 0, count), {1, 0}), 0, 0, rows), DType::I32);
 }
 
 Value order_of_keys(Value keys, int64_t count);
