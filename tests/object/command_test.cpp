@@ -79,6 +79,16 @@ TEST_CASE("two objects link together, take their tensors in the graph's order, a
   CHECK(out.ends_with("\n0 14\n"));
 }
 
+TEST_CASE("a plan whose weights were transformed gives the object that its graph does") {
+  const Workshop shop;
+  shop.write("m.json", R"({"toposc": 1, "inputs": {"x": {"shape": [1, 64, 28, 28]}},
+    "params": {"w": {"shape": [64, 64, 3, 3], "init": "kaiming_uniform"}},
+    "nodes": {"y": {"op": "conv2d", "in": ["x", "w"], "padding": 1}}, "outputs": ["y"]})");
+  shop.output_of(
+      "toposc build m.json -o m.o; mv m.o direct.o; toposc build m.json; toposc build m.plan -o m.o");
+  CHECK(shop.succeeds("cmp m.o direct.o"));
+}
+
 TEST_CASE("a header is valid C and C++ whatever the names") {
   const Workshop shop;
   shop.write("odd.json", R"({"toposc": 1,

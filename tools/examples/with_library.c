@@ -14,8 +14,15 @@ static void check(toposc_status status) {
   exit(1);
 }
 
+static void* allocate(size_t bytes) {
+  void* memory = calloc(bytes, 1);
+  if (memory != NULL || bytes == 0) return memory;
+  perror("calloc");
+  exit(1);
+}
+
 static void* bind_new_buffer(toposc_instance* instance, const toposc_tensor* tensor) {
-  void* buffer = malloc(tensor->bytes);
+  void* buffer = allocate(tensor->bytes);
   if (tensor->role == TOPOSC_INPUT && fread(buffer, 1, tensor->bytes, stdin) != tensor->bytes) {
     fprintf(stderr, "expected %zu bytes of '%s' on standard input\n", tensor->bytes, tensor->name);
     exit(1);
@@ -42,7 +49,7 @@ int main(int argc, char** argv) {
 
   size_t count = 0;
   while (toposc_tensor_at(plan, count) != NULL) ++count;
-  void** buffers = (void**)calloc(count, sizeof(void*));
+  void** buffers = allocate(count * sizeof(void*));
   for (size_t i = 0; i < count; ++i) {
     const toposc_tensor* tensor = toposc_tensor_at(plan, i);
     if (tensor->role != TOPOSC_STATE) buffers[i] = bind_new_buffer(instance, tensor);
@@ -56,7 +63,7 @@ int main(int argc, char** argv) {
     if (tensor->role == TOPOSC_OUTPUT && strcmp(tensor->dtype, "f32") == 0) print_floats(tensor, buffers[i]);
     free(buffers[i]);
   }
-  free((void*)buffers);
+  free(buffers);
   toposc_close(plan);
   return 0;
 }
