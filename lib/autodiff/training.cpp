@@ -7,6 +7,7 @@
 
 #include "autodiff/buckets.h"
 #include "autodiff/derivative.h"
+#include "autodiff/loss_scale.h"
 #include "graph/algebra.h"
 
 namespace toposc {
@@ -228,8 +229,11 @@ TrainingNodes add_training_step(Graph& graph, NodeId loss, const TrainingSetting
   }
   Builder builder(graph);
   builder.begin({.name = seed.name, .op = seed.op, .location = seed.location, .phase = Phase::Backward});
-  const std::vector<Trained> trained = find_gradients(builder.value(loss));
   TrainingNodes nodes{.gradients = std::vector<NodeId>(graph.variables.size(), kNoNode)};
+  const lang::LossScale loss_scale(builder);
+  std::vector<Trained> trained = find_gradients(loss_scale.scaled(builder.value(loss)));
+  for (Trained& parameter : trained) parameter.gradient = loss_scale.unscaled(parameter.gradient);
+  const size_t first_slot = graph.variables.size();
 
   const std::string kind(Optimizer::kNames[static_cast<size_t>(settings.optimizer.kind)]);
   const int shared = builder.begin({.name = "optimizer", .op = kind, .phase = Phase::Update});
@@ -256,6 +260,11 @@ TrainingNodes add_training_step(Graph& graph, NodeId loss, const TrainingSetting
       gradient = minimum(maximum(gradient, -settings.clip_value), settings.clip_value);
     builder.set_next(weight, cast(updater.updated(name, cast(weight, dtype), gradient), weight.dtype()));
   }
+  std::vector<size_t> updated;
+  for (const Trained& parameter : trained) updated.push_back(parameter.variable);
+  for (size_t slot = first_slot; slot < graph.variables.size(); ++slot) updated.push_back(slot);
+  builder.resume(shared);
+  loss_scale.guard(updated, norm);
   return nodes;
 }
 

@@ -63,7 +63,8 @@ struct Graph {
   std::string name;
   // Whether dropout drops, and batch norm uses and records the batch's statistics.
   bool training = false;
-  bool distributed = false;  // It is one rank's part of a training step.
+  bool distributed = false;      // It is one rank's part of a training step.
+  DType precision = DType::F32;  // Of the operands of products, once `round_products` has run.
   std::vector<Node> nodes;
   std::vector<Origin> origins = {{}};
   std::vector<Variable> variables;

@@ -78,7 +78,8 @@ struct Reduce {
 };
 
 // A sum of products of two operands, with a label for each axis of each. Labels below the node's rank are
-// its own axes, and the rest are summed over. No label appears twice in one operand.
+// its own axes, and the rest are summed over. No label appears twice in one operand. An f32 node may have
+// f16 or bf16 operands.
 struct Contract {
   std::vector<int> left;
   std::vector<int> right;
