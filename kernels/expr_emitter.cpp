@@ -155,7 +155,7 @@ Value ExprEmitter::atom_as(const Atom& atom, DType dtype) {
   if (atom.kind == Atom::Kind::Lookup) return builder_.cast(value_of(Expr{atom.source}), dtype);
   if (atom.kind == Atom::Kind::Variable) {
     if (atom.source == kLane) return builder_.lane_numbers(dtype, lanes_);
-    if (atom.source >= expr::kFirstCounter)
+    if (atom.source >= expr::kFirstCounter && variables_[atom.source] == loop::kNoValue)
       return builder_.cast(builder_.counter(atom.source - expr::kFirstCounter), dtype);
     ensure(variables_[atom.source] != loop::kNoValue, "every variable is bound");
     return builder_.cast(variables_[atom.source], dtype);

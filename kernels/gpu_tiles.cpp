@@ -9,19 +9,19 @@ void write_tiles(const GpuWork& work, const GpuTiles& tiles, int shared) {
   GpuWriter writer(work.builder, work.algebra, work.nest,
                    {tiles.rows.axes, tiles.columns.axes, work.nest.variables_of(Kind::Reduced),
                     work.nest.variables_of(Kind::Parallel) & ~tiles.rows.axes & ~tiles.columns.axes});
-  GpuProduct product(writer, tiles, 0, {kRow, kColumn, kTerm}, shared);
-  writer.move(kBatch, product.take_tile(product.rows, product.take_tile(product.columns, work.workgroup)));
-  product.clear();
-  product.add_terms(writer.index(0), writer.extent(kTerm));
+  const auto product = make_product(writer, tiles, 0, {kRow, kColumn, kTerm}, shared);
+  writer.move(kBatch,
+              product->take_tile(product->rows, product->take_tile(product->columns, work.workgroup)));
+  product->multiply(writer.index(0), writer.extent(kTerm));
   for (int row = 0; row < tiles.rows.registers; ++row) {
-    const math::Number is_real_row = product.move_to(product.rows, row);
+    const math::Number is_real_row = product->move_to(product->rows, row);
     std::vector<GpuWriter::Pending> pending;
     for (int column = 0; column < tiles.columns.registers; ++column) {
-      const loop::Value sum = work.builder.get(product.total(row, column));
+      const loop::Value sum = product->sum(row, column);
       pending.push_back(
-          writer.evaluate_stores({&sum, 1}, is_real_row & product.move_to(product.columns, column)));
+          writer.evaluate_stores({&sum, 1}, is_real_row & product->move_to(product->columns, column)));
     }
-    for (const GpuWriter::Pending& stores : pending) writer.commit(stores);
+    writer.commit(pending);
   }
 }
 

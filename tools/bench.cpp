@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "frontend/random.h"
+#include "gpu/hazards.h"
 #include "io/file.h"
 #include "model/inputs.h"
 #include "model_arguments.h"
@@ -203,7 +204,10 @@ class BenchCommand : public Command {
     const double compile_seconds = clock_seconds() - start;
     given = complete_inputs(model, given, [&](const Port& port) { return random_input(port, model.seed()); });
     write_inputs(*session, given);
-    if (profile_ && model.plan().device == Device::Vulkan) transfers_ = time_transfers(*session, given);
+    if (profile_ && model.plan().device == Device::Vulkan) {
+      transfers_ = time_transfers(*session, given);
+      commands_ = gpu::count_commands(model.plan());
+    }
     given.clear();
 
     time_steps(*session, warmup_.value_or(INT64_MAX), warmup_ ? INFINITY : kDefaultWarmupSeconds);
@@ -228,6 +232,9 @@ class BenchCommand : public Command {
                 << quantile(timing.samples, 0.9) * 1e3 << R"(, "runs": )" << timing.steps
                 << R"(, "compile_ms": )" << compile_seconds * 1e3 << R"(, "peak_rss_bytes": )"
                 << peak_resident_bytes();
+      if (commands_)
+        std::cout << R"(, "dispatches": )" << commands_->dispatches << R"(, "barriers": )"
+                  << commands_->barriers;
       if (transfers_) {
         std::cout << R"(, "upload_ms": )" << transfers_->in * 1e3 << R"(, "download_ms": )"
                   << transfers_->out * 1e3;
@@ -241,6 +248,9 @@ class BenchCommand : public Command {
               << report::format_seconds(quantile(timing.samples, 0.9)) << ")\n"
               << (model.is_built() ? "load      " : "compile   ") << report::format_seconds(compile_seconds)
               << "\npeak RSS  " << format_bytes(peak_resident_bytes()) << '\n';
+    if (commands_)
+      std::cout << "commands  " << commands_->dispatches << " dispatches, " << commands_->barriers
+                << " barriers\n";
     if (transfers_) {
       std::cout << "transfers " << report::format_seconds(transfers_->in) << " in and "
                 << report::format_seconds(transfers_->out) << " out, apart from the step\n";
@@ -256,6 +266,7 @@ class BenchCommand : public Command {
   std::filesystem::path trace_;
   std::filesystem::path page_;
   std::optional<Transfers> transfers_;
+  std::optional<gpu::CommandCounts> commands_;
   bool json_ = false;
   bool profile_ = false;
 };

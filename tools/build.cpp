@@ -78,6 +78,8 @@ class BuildCommand : public Command {
         "--emit", "KIND", [this](const std::string& name) { choose_product(name); },
         "plan (the default); obj, an object file and a C header; or stablehlo");
     arguments.suggest("--emit", product_names());
+    arguments.flag("--tune", options_.compile.tunes,
+                   "Time each kernel's schedules on the Vulkan device, and keep the fastest");
     declare_model(arguments, options_);
     declare_step_choice(arguments, options_);
   }

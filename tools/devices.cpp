@@ -3,7 +3,7 @@
 
 #include "base/cpu_target.h"
 #include "commands.h"
-#include "gpu/gpu.h"
+#include "driver/vulkan_backend.h"
 #include "runtime/team.h"
 
 namespace toposc {
@@ -30,6 +30,10 @@ class DevicesCommand : public Command {
       int index = 0;
       for (const gpu::DeviceInfo& device : gpu::list_devices()) {
         print_device(cat("vulkan:", index++), describe_device(device));
+        if (!device.obstacle.empty()) continue;
+        print_device("", cat("--target ", name_of(target_of(device))));
+        print_device("",
+                     "cooperative matrices: " + (device.matrices.empty() ? "none" : join(device.matrices)));
       }
     } catch (const Error& error) {
       std::cerr << "note: " << error.what() << '\n';

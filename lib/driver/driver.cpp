@@ -1,5 +1,10 @@
 #include "driver/driver.h"
 
+#include <iostream>
+#include <mutex>
+#include <set>
+
+#include "base/lists.h"
 #include "driver/budget.h"
 #include "reference/interpreter.h"
 #include "runtime/team.h"
@@ -47,10 +52,23 @@ std::vector<std::vector<Margins>> kernel_margins(const Plan& plan, size_t kernel
 
 }  // namespace
 
+void note_once(const std::string& note) {
+  static std::mutex mutex;
+  static std::set<std::string> noted;
+  const std::lock_guard lock(mutex);
+  if (noted.insert(note).second) std::cerr << "note: " << printable(note) << '\n';
+}
+
 Scheduled schedule(const Graph& graph, const CompileOptions& options) {
   if (graph.distributed && options.device != Device::Cpu)
     throw Error("--distributed works only with --device cpu", {}, ExitStatus::BadUsage);
   const Backend backend = backend_for(options);
+  if (options.tunes && !backend.tune) throw Error("--tune needs --device vulkan", {}, ExitStatus::BadUsage);
+  if (graph.precision != DType::F32 && !contains(backend.matrix_dtypes, graph.precision)) {
+    note_once(cat(backend.target, " has no ", graph.precision,
+                  " matrices, so products round their operands to ", graph.precision,
+                  " and are no faster than in f32"));
+  }
   Scheduled scheduled =
       choose_plan(fuse(graph, backend.settings.machine, options), backend.settings, options);
   Plan& plan = scheduled.plan;
@@ -59,6 +77,11 @@ Scheduled schedule(const Graph& graph, const CompileOptions& options) {
   plan.device = options.device;
   plan.target = backend.target;
   plan.budget_bytes = options.budget_bytes;
+  if (options.tunes && (plan.budget_bytes == 0 || plan.total_bytes() <= plan.budget_bytes)) {
+    KernelSources tuned = *scheduled.kernels;
+    backend.tune(plan, tuned.kernels);
+    scheduled.kernels = std::make_shared<KernelSources>(std::move(tuned));
+  }
   return scheduled;
 }
 

@@ -19,6 +19,7 @@ struct CompileOptions {
   int64_t budget_bytes = 0;         // 0: none.
   // For an object file, whose kernels may read nothing outside the arena and the weights.
   bool is_freestanding = false;
+  bool tunes = false;  // Times schedules on the device.
   bool use_cache = true;
   bool poison_arena = false;          // Fills the arena with NaN before each step; for tests.
   std::filesystem::path dump_folder;  // If set, each level of IR is written there.

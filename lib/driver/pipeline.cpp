@@ -35,7 +35,7 @@ std::string launch_listing(const Plan& plan) {
 tensor::Program fuse(const Graph& graph, const tensor::Machine& machine, const CompileOptions& options) {
   tensor::Program program = tensor::lower(graph);
   dump_program(options, "1-lowered.tensor", program);
-  inline_maps(program);
+  inline_maps(program, machine);
   sequence_updates(program);
   merge_stages(program);
   fuse_softmax(program, machine);
@@ -59,7 +59,9 @@ Scheduled place(tensor::Program program, const Strategy& strategy, const PlanSet
   choose_layouts(program, machine);
   dump_program(options, "3-tiled.tensor", program);
   auto sources = std::make_shared<KernelSources>();
-  Plan plan = build_plan(program, settings, sources->kernels);
+  PlanSettings own_settings = settings;
+  if (strategy.tiling.target_bytes > 0) own_settings.arrange = nullptr;  // It takes memory that no pass sees.
+  Plan plan = build_plan(program, own_settings, sources->kernels);
   verify(plan);
   if (!options.dump_folder.empty()) write_dump(options, "4-launches.txt", launch_listing(plan));
   return {std::move(plan), std::move(sources)};

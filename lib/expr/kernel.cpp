@@ -13,8 +13,14 @@ std::string to_string(const Kernel& kernel) {
         << (argument.read ? " read" : "") << (argument.written ? " written" : "")
         << (argument.streamed ? " streamed" : "") << '\n';
   }
+  for (const Kernel::Series& series : kernel.series) {
+    out << "series of " << series.length << " in " << series.rows << " rows";
+    if (series.steps > 1) out << " for c" << series.counter - kFirstCounter << '<' << series.steps;
+    out << '\n';
+  }
   for (const Kernel::Variant& variant : kernel.variants) {
-    if (kernel.variants.size() > 1) out << "when\n" << kernel.algebra.listing({&variant.condition, 1});
+    if (kernel.variants.size() > 1 && kernel.series.empty())
+      out << "when\n" << kernel.algebra.listing({&variant.condition, 1});
     out << variant.nest.to_string(kernel.algebra);
   }
   return std::move(out).str();

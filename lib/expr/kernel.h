@@ -27,10 +27,24 @@ struct Kernel {
     Nest nest;
   };
 
+  // On a GPU, variants that run one after another in one launch. Each nest's parallel points divide evenly,
+  // in order, into `rows` that need nothing of each other, so a workgroup takes some rows through all the
+  // nests.
+  struct Series {
+    int length = 1;
+    int64_t rows = 1;
+    // It is a plan's loop, if there are several: the nests run again for each value of this variable.
+    int64_t steps = 1;
+    int counter = kFirstCounter;
+  };
+
   Algebra algebra;
   std::vector<Argument> arguments;
   std::vector<Variant> variants;
+  // If there are any, they divide up the variants, which all run. No series needs anything of another.
+  std::vector<Series> series;
   int threads = 1;  // That may share the work.
+  int choice = 0;   // Among the generator's schedules, which it ranks by their estimates.
 };
 
 // Two kernels that print the same are the same.

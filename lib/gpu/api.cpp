@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <spirv/unified1/spirv.hpp>
+
+#include "base/lists.h"
 
 namespace toposc::gpu {
 namespace {
@@ -36,6 +39,8 @@ Api load_api() {
 #define TOPOSC_LOAD_FUNCTION(name) api.name = reinterpret_cast<PFN_vk##name>(require("vk" #name));
   TOPOSC_VULKAN_FUNCTIONS(TOPOSC_LOAD_FUNCTION)
 #undef TOPOSC_LOAD_FUNCTION
+  api.list_matrices =
+      reinterpret_cast<ListMatrices>(find(api.instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"));
   return api;
 }
 
@@ -94,12 +99,66 @@ void choose_features(Adapter& adapter, const VkPhysicalDeviceVulkan11Properties&
   optional(v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT,
            {spv::CapabilityGroupNonUniformShuffle, "subgroup shuffles", "reductions"});
   for (const Adapter::Gap& gap : adapter.gaps) adapter.info.lacks.emplace_back(gap.feature);
-  // Vulkan 1.3 guarantees these three.
+  // Vulkan 1.3 guarantees these four.
   on.v12.bufferDeviceAddress = on.v12.timelineSemaphore = on.v13.computeFullSubgroups = VK_TRUE;
+  on.v12.vulkanMemoryModel = VK_TRUE;
   on.v10.features.shaderInt64 = VK_TRUE;
   if (has.v10.features.shaderInt64 == VK_FALSE) adapter.info.obstacle = "it lacks shaderInt64";
   if (v12.shaderSignedZeroInfNanPreserveFloat32 == VK_FALSE) {
     adapter.info.obstacle = "it does not preserve NaN and infinity";
+  }
+}
+
+std::set<std::string> extensions_of(VkPhysicalDevice handle) {
+  uint32_t count = 0;
+  check(vk().EnumerateDeviceExtensionProperties(handle, nullptr, &count, nullptr), "list its extensions");
+  std::vector<VkExtensionProperties> extensions(count);
+  check(vk().EnumerateDeviceExtensionProperties(handle, nullptr, &count, extensions.data()),
+        "list its extensions");
+  std::set<std::string> names;
+  for (const VkExtensionProperties& extension : extensions) names.insert(extension.extensionName);
+  return names;
+}
+
+// Vulkan itself has no word for this, but two vendors do.
+int core_count(VkPhysicalDevice handle, const std::set<std::string>& extensions) {
+  VkPhysicalDeviceShaderSMBuiltinsPropertiesNV nvidia = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_SM_BUILTINS_PROPERTIES_NV};
+  VkPhysicalDeviceShaderCorePropertiesAMD amd = {
+      VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_CORE_PROPERTIES_AMD};
+  VkPhysicalDeviceProperties2 all = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PROPERTIES_2};
+  if (extensions.contains(VK_NV_SHADER_SM_BUILTINS_EXTENSION_NAME)) all.pNext = &nvidia;
+  if (extensions.contains(VK_AMD_SHADER_CORE_PROPERTIES_EXTENSION_NAME)) all.pNext = &amd;
+  vk().GetPhysicalDeviceProperties2(handle, &all);
+  return static_cast<int>(nvidia.shaderSMCount + (amd.shaderEngineCount * amd.shaderArraysPerEngineCount *
+                                                  amd.computeUnitsPerShaderArray));
+}
+
+// Keeps the shapes that multiply f16 or bf16 in a subgroup, and sum in f32.
+void choose_matrices(Adapter& adapter, const std::set<std::string>& extensions) {
+  if (!extensions.contains(kMatrixExtension) || vk().list_matrices == nullptr) return;
+  Features has = {.extensions = {kMatrixExtension}};
+  if (extensions.contains(kBFloat16Extension)) has.extensions.push_back(kBFloat16Extension);
+  vk().GetPhysicalDeviceFeatures2(adapter.handle, has.chain());
+  if (has.matrices.matrices == VK_FALSE) return;
+  Features& on = adapter.features;
+  on.extensions = has.extensions;
+  on.matrices.matrices = VK_TRUE;
+  on.v12.shaderFloat16 = has.v12.shaderFloat16;
+  on.bfloat16.scalars = on.bfloat16.matrices = has.bfloat16.scalars & has.bfloat16.matrices;
+  uint32_t count = 0;
+  check(vk().list_matrices(adapter.handle, &count, nullptr), "list its matrices");
+  std::vector<MatrixProperties> kinds(count);
+  check(vk().list_matrices(adapter.handle, &count, kinds.data()), "list its matrices");
+  for (const MatrixProperties& kind : kinds) {
+    const bool is_f16 = kind.left == MatrixProperties::kF16 && on.v12.shaderFloat16 != VK_FALSE;
+    const bool is_bf16 = kind.left == MatrixProperties::kBF16 && on.bfloat16.matrices != VK_FALSE;
+    if ((!is_f16 && !is_bf16) || kind.right != kind.left || kind.addend != MatrixProperties::kF32 ||
+        kind.result != MatrixProperties::kF32 || kind.scope != MatrixProperties::kSubgroup ||
+        kind.saturates != VK_FALSE)
+      continue;
+    adapter.info.matrices.push_back({is_f16 ? DType::F16 : DType::BF16, static_cast<int>(kind.rows),
+                                     static_cast<int>(kind.columns), static_cast<int>(kind.depth)});
   }
 }
 
@@ -130,6 +189,13 @@ Adapter describe(VkPhysicalDevice handle) {
       static_cast<int64_t>(std::min<uint64_t>({v11.maxMemoryAllocationSize, v13.maxBufferSize, INT64_MAX}));
   choose_queue_family(adapter);
   choose_features(adapter, v11, v12);
+  const VkPhysicalDeviceLimits& limits = adapter.properties.limits;
+  info.most_threads =
+      static_cast<int>(std::min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]));
+  info.shared_bytes = static_cast<int>(std::min<uint32_t>(limits.maxComputeSharedMemorySize, INT32_MAX));
+  const std::set<std::string> extensions = extensions_of(handle);
+  info.cores = core_count(handle, extensions);
+  choose_matrices(adapter, extensions);
   return adapter;
 }
 
@@ -155,6 +221,8 @@ VkPhysicalDeviceFeatures2* Features::chain() {
   v10.pNext = &v11;
   v11.pNext = &v12;
   v12.pNext = &v13;
+  v13.pNext = contains(extensions, kMatrixExtension) ? &matrices : nullptr;
+  matrices.next = contains(extensions, kBFloat16Extension) ? &bfloat16 : nullptr;
   return &v10;
 }
 
@@ -174,6 +242,19 @@ std::vector<Adapter> list_adapters() {
   }
   return adapters;
 }
+
+Adapter usable_adapter(int device) {
+  std::vector<Adapter> adapters = list_adapters();
+  if (device >= std::ssize(adapters)) {
+    fail("there is no vulkan:", device, "; the last is vulkan:", adapters.size() - 1,
+         ", and `toposc devices` lists them");
+  }
+  const DeviceInfo& info = adapters[device].info;
+  if (!info.obstacle.empty()) fail("vulkan:", device, ", ", info.name, ", cannot run plans: ", info.obstacle);
+  return std::move(adapters[device]);
+}
+
+DeviceInfo usable_device(int device) { return usable_adapter(device).info; }
 
 std::vector<DeviceInfo> list_devices() {
   std::vector<DeviceInfo> devices;

@@ -1,9 +1,7 @@
 // Vulkan's functions, and the devices that its loader knows.
 #pragma once
 
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
-
+#include "gpu/extensions.h"
 #include "gpu/gpu.h"
 
 namespace toposc::gpu {
@@ -20,13 +18,14 @@ namespace toposc::gpu {
   F(GetBufferDeviceAddress) F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceFeatures2) \
   F(GetPhysicalDeviceMemoryProperties) F(GetPhysicalDeviceProperties) F(GetPhysicalDeviceProperties2) \
   F(GetPhysicalDeviceQueueFamilyProperties) F(GetPipelineCacheData) F(GetQueryPoolResults) F(MapMemory) \
-  F(QueueSubmit) F(WaitSemaphores)
+  F(QueueSubmit) F(WaitSemaphores) F(EnumerateDeviceExtensionProperties) F(GetSemaphoreCounterValue)
 // clang-format on
 
 struct Api {
 #define TOPOSC_DECLARE_FUNCTION(name) PFN_vk##name name = nullptr;
   TOPOSC_VULKAN_FUNCTIONS(TOPOSC_DECLARE_FUNCTION)
 #undef TOPOSC_DECLARE_FUNCTION
+  ListMatrices list_matrices = nullptr;  // If any driver has them.
   VkInstance instance = VK_NULL_HANDLE;
 };
 
@@ -44,6 +43,10 @@ struct Features {
   VkPhysicalDeviceVulkan11Features v11 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
   VkPhysicalDeviceVulkan12Features v12 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
   VkPhysicalDeviceVulkan13Features v13 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_3_FEATURES};
+  // These are in the chain only if their extensions are here.
+  std::vector<const char*> extensions;
+  MatrixFeatures matrices;
+  BFloat16Features bfloat16;
 };
 
 struct Adapter {
@@ -66,5 +69,6 @@ struct Adapter {
 };
 
 std::vector<Adapter> list_adapters();
+Adapter usable_adapter(int device);
 
 }  // namespace toposc::gpu

@@ -1,20 +1,10 @@
 #include "gpu/context.h"
 
 #include <array>
+#include <chrono>
 
 namespace toposc::gpu {
 namespace {
-
-Adapter usable_adapter(int device) {
-  std::vector<Adapter> adapters = list_adapters();
-  if (device >= std::ssize(adapters)) {
-    fail("there is no vulkan:", device, "; the last is vulkan:", adapters.size() - 1,
-         ", and `toposc devices` lists them");
-  }
-  const DeviceInfo& info = adapters[device].info;
-  if (!info.obstacle.empty()) fail("vulkan:", device, ", ", info.name, ", cannot run plans: ", info.obstacle);
-  return std::move(adapters[device]);
-}
 
 void record_barrier(VkCommandBuffer commands, VkPipelineStageFlags before, VkPipelineStageFlags after) {
   const VkMemoryBarrier barrier = {.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,
@@ -31,10 +21,13 @@ Context::Context(int device) : adapter_(usable_adapter(device)) {
                                          .queueFamilyIndex = adapter_.queue_family,
                                          .queueCount = 1,
                                          .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo description = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                          .pNext = adapter_.features.chain(),
-                                          .queueCreateInfoCount = 1,
-                                          .pQueueCreateInfos = &queue};
+  const VkDeviceCreateInfo description = {
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = adapter_.features.chain(),
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue,
+      .enabledExtensionCount = static_cast<uint32_t>(adapter_.features.extensions.size()),
+      .ppEnabledExtensionNames = adapter_.features.extensions.data()};
   check(vk().CreateDevice(adapter_.handle, &description, nullptr, &owned_.device), "open the device");
   vk().GetDeviceQueue(owned_.device, adapter_.queue_family, 0, &queue_);
   pool_ = create(vk().CreateCommandPool, vk().DestroyCommandPool,
@@ -128,7 +121,14 @@ Ticket Context::submit(std::span<const VkCommandBuffer> commands) {
   return last_ticket_ = ticket;
 }
 
+// A driver takes longer to wake a thread than a small step takes to run, so the wait starts by polling.
 void Context::wait(Ticket ticket) const {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(2);
+  while (!adapter_.info.is_software && std::chrono::steady_clock::now() < deadline) {
+    Ticket done = 0;
+    check(vk().GetSemaphoreCounterValue(device(), timeline_, &done), "finish its work");
+    if (done >= ticket) break;
+  }
   const VkSemaphoreWaitInfo target = {.sType = VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO,
                                       .semaphoreCount = 1,
                                       .pSemaphores = &timeline_,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "loop/ir.h"
 #include "runtime/plan.h"
 
 namespace toposc::gpu {
@@ -15,12 +16,18 @@ struct DeviceInfo {
   bool is_software = false;
   int64_t memory_bytes = 0;
   int subgroup_size = 0;
+  int cores = 0;         // 0 if its driver does not say.
+  int most_threads = 0;  // In a workgroup, as is the shared memory.
+  int shared_bytes = 0;
+  std::vector<loop::MatrixShape> matrices;
   std::vector<std::string> lacks;  // What some plans need and it does not have.
   std::string obstacle;            // Why it can run no plan at all, if so.
 };
 
 // Best first, so that the first is the default. Fails if there is no loader or no device.
 std::vector<DeviceInfo> list_devices();
+// Fails unless there is such a device in that list, and it can run plans.
+DeviceInfo usable_device(int device);
 
 struct SessionOptions {
   int device = 0;  // In `list_devices`.

@@ -76,4 +76,13 @@ void for_each_turn(const Plan& plan, const std::function<void(const Turn&)>& vis
   TurnWalker(plan, visit).walk(0, static_cast<int>(plan.launches.size()) - 1, 0, 1);
 }
 
+CommandCounts count_commands(const Plan& plan) {
+  CommandCounts counts;
+  for_each_turn(plan, [&](const Turn& turn) {
+    ++counts.dispatches;
+    counts.barriers += int{turn.needs_barrier};
+  });
+  return counts;
+}
+
 }  // namespace toposc::gpu

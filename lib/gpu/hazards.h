@@ -19,4 +19,11 @@ struct Turn {
 // between buffers, so those that come from reusing the arena are among them.
 void for_each_turn(const Plan& plan, const std::function<void(const Turn&)>& visit);
 
+// In one step. A launch that is long, or runs in waves, takes more of both than is counted here.
+struct CommandCounts {
+  int64_t dispatches = 0;
+  int64_t barriers = 0;
+};
+CommandCounts count_commands(const Plan& plan);
+
 }  // namespace toposc::gpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <spirv/unified1/spirv.hpp>
 
+#include "base/lists.h"
 #include "io/cache.h"
 #include "runtime/team.h"
 
@@ -29,9 +30,25 @@ void save_pipeline_cache(VkDevice device, VkPipelineCache cache, std::string_vie
   write_cache(key, std::string_view(data).substr(0, size));
 }
 
+// A plan may have been made for a larger device.
+void check_limits(const DeviceInfo& device, const vulkan::ShaderTraits& traits) {
+  const auto require = [&](bool holds, const std::string& need) {
+    if (!holds)
+      fail("the plan needs ", need, ", which ", device.name,
+           " lacks; build it again with the --target that `toposc devices` gives");
+  };
+  require(traits.workgroup_size <= device.most_threads, cat("workgroups of ", traits.workgroup_size));
+  require(traits.shared_bytes <= device.shared_bytes,
+          cat(format_bytes(traits.shared_bytes), " of shared memory"));
+  require(!traits.has_matrices() ||
+              (contains(device.matrices, traits.matrices) && traits.subgroup_size == device.subgroup_size),
+          cat("matrices of ", traits.matrices, " in subgroups of ", traits.subgroup_size));
+}
+
 VkComputePipelineCreateInfo describe_pipeline(Context& context, const KernelCode& kernel,
                                               const vulkan::ShaderTraits& traits, VkPipelineLayout layout) {
   const Adapter& adapter = context.adapter();
+  check_limits(adapter.info, traits);
   for (const Adapter::Gap& gap : adapter.gaps) {
     if (uses(traits, gap.capability)) {
       fail(adapter.info.name, " lacks ", gap.feature, ", which this model needs for ", gap.needed_for);

@@ -131,7 +131,7 @@ class VulkanSession : public Session {
       report = {context_.allocate(size, Residence::Host), context_.new_commands()};
       std::memset(report.memory.mapped, 0, size);
       begin_commands(report.commands);
-      record_full_barrier(report.commands);
+      if (size > 0) record_full_barrier(report.commands);
       for (int fault = 0; fault < std::ssize(plan_.faults); ++fault) {
         record_copy(report.commands, storage_[plan_.faults[fault].buffer], report.memory + fault, 1);
       }
@@ -140,7 +140,7 @@ class VulkanSession : public Session {
         record_copy(report.commands, storage_[plan_.ports[port].buffer],
                     report.memory + report_offsets_[port], buffer_of(port).bytes);
       }
-      record_full_barrier(report.commands);
+      if (size > 0) record_full_barrier(report.commands);
       end_commands(report.commands);
     }
   }

@@ -9,7 +9,7 @@ namespace toposc::loop {
 namespace {
 
 bool has_effect(Opcode opcode) {
-  return opcode == Opcode::Store || opcode == Opcode::Prefetch ||
+  return opcode == Opcode::Store || opcode == Opcode::Prefetch || opcode == Opcode::StoreMatrix ||
          (opcode >= Opcode::Set && opcode <= Opcode::Barrier);
 }
 

@@ -42,6 +42,9 @@ class Builder {
     return pure({.opcode = Opcode::Lanes, .type = {dtype, lanes}});
   }
   Value shuffle(Value a, Value b, std::vector<int> pattern);
+  Value pair(Value low, Value high) {
+    return pure({.opcode = Opcode::Pair, .type = {DType::U32}, .operands = {low, high}});
+  }
 
   // A load from memory that is never written counts as pure, but stays inside the `when` that guards it.
   Value load(int memory, Value index, int64_t offset = 0, int lanes = 1, bool strays = false);
@@ -51,6 +54,8 @@ class Builder {
   void set(int variable, Value value);
   void barrier() { append({.opcode = Opcode::Barrier}); }
   Value exchange(Value value, int distance);
+  // For the instructions on matrices, which are neither folded nor moved.
+  Value append(Instruction instruction);
 
   void repeat(Value begin, Value end, const std::function<void(Value)>& body);
   void repeat(int64_t count, const std::function<void(Value)>& body) { repeat(index(0), index(count), body); }
@@ -76,7 +81,6 @@ class Builder {
   Value fold(const Instruction& instruction);
   Value create(Instruction instruction, size_t depth);
   Value pure(Instruction instruction, size_t least_depth = 0);
-  Value append(Instruction instruction);
   Block nested(bool guarded, const std::function<void()>& body);
 
   Function function_;

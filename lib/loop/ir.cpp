@@ -7,12 +7,14 @@
 namespace toposc::loop {
 namespace {
 
-constexpr std::array kOpcodeNames = {"constant", "task",    "thread", "counter", "apply",    "splat",
-                                     "lanes",    "shuffle", "load",   "store",   "prefetch", "get",
-                                     "set",      "for",     "if",     "barrier", "exchange"};
+constexpr std::array kOpcodeNames = {
+    "constant", "task",    "thread",   "counter",  "apply",       "splat",        "lanes",
+    "shuffle",  "load",    "store",    "prefetch", "get",         "set",          "for",
+    "if",       "barrier", "exchange", "pair",     "load_matrix", "store_matrix", "multiply_matrices"};
 
 std::ostream& operator<<(std::ostream& out, Type type) {
-  out << type.dtype;
+  constexpr std::array kRoleNames = {"", " left", " right", " sum"};
+  out << type.dtype << kRoleNames[static_cast<size_t>(type.role)];
   return type.lanes == 1 ? out : out << 'x' << type.lanes;
 }
 
@@ -40,14 +42,20 @@ void print_block(std::ostream& out, const Function& function, const Block& block
 
 }  // namespace
 
+std::ostream& operator<<(std::ostream& out, const MatrixShape& shape) {
+  return out << shape.dtype << '=' << shape.rows << 'x' << shape.columns << 'x' << shape.depth;
+}
+
 std::string to_string(const Function& function) {
   constexpr std::array kKindNames = {"argument", "private", "shared"};
   std::ostringstream out;
   out << "workgroup " << function.workgroup_size << " wave " << function.wave << '\n';
+  if (function.matrices.rows != 0) out << "matrices " << function.matrices << '\n';
   for (size_t i = 0; i < function.memories.size(); ++i) {
     const Memory& memory = function.memories[i];
     out << '@' << i << " = " << kKindNames[static_cast<size_t>(memory.kind)] << ' ' << memory.dtype << '['
-        << memory.count << (memory.written ? "] written\n" : "]\n");
+        << memory.count << (memory.written ? "] written" : "]")
+        << (memory.is_exchanged ? " exchanged\n" : "\n");
   }
   for (size_t i = 0; i < function.variables.size(); ++i)
     out << "variable #" << i << ':' << function.variables[i] << '\n';

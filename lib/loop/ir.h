@@ -11,9 +11,23 @@
 
 namespace toposc::loop {
 
+// What a subgroup multiplies in one instruction: rows x depth by depth x columns, of `dtype`, summed in f32.
+struct MatrixShape {
+  DType dtype = DType::F16;
+  int rows = 0;
+  int columns = 0;
+  int depth = 0;
+  bool operator==(const MatrixShape&) const = default;
+};
+std::ostream& operator<<(std::ostream& out, const MatrixShape& shape);  // "f16=16x8x16".
+
+// A matrix is one value of a whole subgroup.
+enum class MatrixRole : uint8_t { None, Left, Right, Sum };
+
 struct Type {
   DType dtype = DType::F32;
   int lanes = 1;
+  MatrixRole role = MatrixRole::None;
   bool operator==(const Type&) const = default;
 };
 
@@ -42,6 +56,12 @@ enum class Opcode : uint8_t {
   If,        // (condition): runs blocks[0], or else blocks[1].
   Barrier,   // The workgroup waits, and sees each other's stores.
   Exchange,  // (value): that of invocation Thread ^ `immediate`. The whole workgroup must take part.
+  Pair,      // (low, high): the u32 that holds two 16-bit values.
+  // (index): a matrix in shared memory of u32s, whose lines start `pattern[0]` words apart. They are its
+  // rows, or with `pattern[1]` its columns. The index and the distance are multiples of four.
+  LoadMatrix,
+  StoreMatrix,       // (index, matrix), addressed as LoadMatrix is.
+  MultiplyMatrices,  // (left, right, sum): left * right + sum.
 };
 
 using Block = std::vector<Value>;
@@ -68,6 +88,7 @@ struct Memory {
   int64_t count = 0;
   bool written = false;
   Margins margins;
+  bool is_exchanged = false;  // An argument in which threads see each other's stores after a Barrier.
 };
 
 struct Function {
@@ -77,6 +98,8 @@ struct Function {
   Block body;
   DType index_dtype = DType::I64;  // Of Task, Thread, Counter, For and scalar indices.
   int workgroup_size = 1;
+  MatrixShape matrices;  // Of all that it has, which are dealt to subgroups of this size.
+  int subgroup_size = 0;
   int64_t wave = 0;  // If not 0, tasks run this many at a time, and each wave sees the stores of the last.
 };
 

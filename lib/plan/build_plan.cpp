@@ -15,12 +15,13 @@ namespace {
 
 using tensor::ValueId;
 
-// Arithmetic as people count it: one for each op, be it an addition or an exponential.
+// Arithmetic as people count it: one for each op but a cast, be it an addition or an exponential.
 int64_t flops_of(const expr::Algebra& algebra, const expr::Nest& nest) {
   if (nest.softmax_depth != 0) return 2 * softmax_multiply_adds(algebra, nest);
   const auto count = [&](const std::vector<expr::Expr>& exprs) {
-    return std::ranges::count_if(
-        exprs, [&](expr::Expr part) { return algebra[part].kind == expr::Node::Kind::Apply; });
+    return std::ranges::count_if(exprs, [&](expr::Expr part) {
+      return algebra[part].kind == expr::Node::Kind::Apply && !algebra[part].is(ScalarOp::Cast);
+    });
   };
   return ((count(nest.walk_reductions(algebra)) + std::ssize(nest.reductions)) * nest.points()) +
          (count(nest.walk_stores(algebra)) * nest.points(~nest.variables_of(expr::Axis::Kind::Reduced)));
@@ -73,6 +74,7 @@ class PlanBuilder {
     for (int launch = 0; launch < plan_.launches.size(); ++launch) bind_arguments(launch);
     plan_.exchanges = exchanges_of(program_);
     for (Exchange& exchange : plan_.exchanges) exchange.buffer = buffer_for(exchange.buffer);
+    if (settings_.arrange) settings_.arrange(plan_, kernels_);
     place_buffers(plan_, settings_.least_alignment);
     return std::move(plan_);
   }

@@ -23,8 +23,11 @@ constexpr int kDeepestInlinedDivision = 3;
 
 class Inliner {
  public:
-  explicit Inliner(Program& program)
-      : program_(program), algebra_(program.algebra), definitions_(program.values.size()) {}
+  Inliner(Program& program, const Machine& machine)
+      : program_(program),
+        machine_(machine),
+        algebra_(program.algebra),
+        definitions_(program.values.size()) {}
 
   void run() {
     survey(program_.body);
@@ -177,6 +180,7 @@ class Inliner {
     const expr::Node& body = algebra_[site.stage->nest.stores[0].value];
     if (site.loads.size() != 1) return false;
     if (body.kind == expr::Node::Kind::Load) return true;
+    if (machine_.masks_operands && is_position_logic(body) && site.own_cost == 0) return true;
     return body.is(ScalarOp::Cast) && body.operands[0] == site.loads[0] &&
            program_.values[algebra_[site.loads[0]].source].space == Space::Weight;
   }
@@ -213,6 +217,7 @@ class Inliner {
   }
 
   Program& program_;
+  const Machine& machine_;
   Algebra& algebra_;
   std::vector<Site> sites_;
   std::vector<Definition> definitions_;
@@ -221,6 +226,6 @@ class Inliner {
 
 }  // namespace
 
-void inline_maps(Program& program) { Inliner(program).run(); }
+void inline_maps(Program& program, const Machine& machine) { Inliner(program, machine).run(); }
 
 }  // namespace toposc::tensor

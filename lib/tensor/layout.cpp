@@ -133,7 +133,8 @@ class StageLayout {
         static_cast<double>(ceil_div(extent, lanes_)) / static_cast<double>(extent);
     double cost = work_ * vectors_per_point;
     if (factors_ && ((factors_->left_only | factors_->right_only) & only(axis)) == 0) cost *= 1.25;
-    if ((reduced_ & only(axis)) != 0) cost += 8 * static_cast<double>(nest_.points(~reduced_));
+    if ((reduced_ & only(axis)) != 0)
+      cost += machine_.cross_lane_cost * static_cast<double>(nest_.points(~reduced_));
     for (const Access& access : accesses_) {
       if ((access.variables & only(axis)) == 0) continue;
       const auto elements = static_cast<double>(nest_.points(access.variables));

@@ -11,7 +11,7 @@ namespace toposc::tensor {
 Program lower(const Graph& graph);
 
 // Puts elementwise stages into the expressions that read them, where that repeats little work.
-void inline_maps(Program& program);
+void inline_maps(Program& program, const Machine& machine);
 
 // Makes the updates at the end of each block act as if all happened at once, and lets a scatter whose
 // result is the next value of its own table work in place.

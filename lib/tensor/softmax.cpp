@@ -63,6 +63,10 @@ class SoftmaxMatch {
 
   static int64_t keys_of(const Nest& nest) { return nest.points(nest.variables_of(Axis::Kind::Reduced)); }
   static Expr term_of(const Nest& nest) { return nest.reductions[0].body; }
+  static const expr::Store* store_to(const Nest& nest, ValueId value) {
+    const auto store = std::ranges::find(nest.stores, value, &expr::Store::target);
+    return store != nest.stores.end() ? &*store : nullptr;
+  }
   DType dtype() const { return algebra_[term_of(peak_)].dtype; }
   Expr result(int reduction) { return algebra_.reduced(reduction, dtype()); }
   Expr real(double value) { return algebra_.literal(Scalar::real(dtype(), value)); }
@@ -95,20 +99,20 @@ class SoftmaxMatch {
 
   // In terms of the sum of products, instead of loads of what is made from it.
   Expr expanded(Expr expr) {
-    return Rewriter(algebra_).on_leaf([&](const expr::Node& leaf,
-                                          ListView<Index> indices) -> std::optional<Expr> {
-      const auto maker =
-          std::ranges::find(makers_, leaf.source, [](const Nest* nest) { return nest->stores[0].target; });
-      if (leaf.kind != Kind::Load || maker == makers_.end()) return std::nullopt;
-      const expr::Store& store = (*maker)->stores[0];
-      Rewriter place(algebra_);
-      bind_inverse(algebra_, place, store.indices, program_.values[store.target].type.shape, indices);
-      if (maker != makers_.begin()) return expanded(place(store.value));
-      bind_reduced(place, **maker, expr::kDepthVariable);
-      if (const Expr products = place(term_of(**maker)); !contains(products_, products))
-        products_.push_back(products);
-      return place(store.value);
-    })(expr);
+    return Rewriter(algebra_).on_leaf(
+        [&](const expr::Node& leaf, ListView<Index> indices) -> std::optional<Expr> {
+          const auto makes = [&](const Nest* nest) { return store_to(*nest, leaf.source) != nullptr; };
+          const auto maker = std::ranges::find_if(makers_, makes);
+          if (leaf.kind != Kind::Load || maker == makers_.end()) return std::nullopt;
+          const expr::Store& store = *store_to(**maker, leaf.source);
+          Rewriter place(algebra_);
+          bind_inverse(algebra_, place, store.indices, program_.values[store.target].type.shape, indices);
+          if (maker != makers_.begin()) return expanded(place(store.value));
+          bind_reduced(place, **maker, expr::kDepthVariable);
+          if (const Expr products = place(term_of(**maker)); !contains(products_, products))
+            products_.push_back(products);
+          return place(store.value);
+        })(expr);
   }
   void expand_term(Nest& nest) { nest.reductions[0].body = expanded(term_of(nest)); }
 
@@ -116,8 +120,8 @@ class SoftmaxMatch {
   bool align_rows() {
     for (const Expr part : mixture_.walk_reductions(algebra_)) {
       const expr::Node& read = algebra_[part];
-      const auto store = std::ranges::find(peak_.stores, read.source, &expr::Store::target);
-      if (read.kind != Kind::Load || store == peak_.stores.end()) continue;
+      const expr::Store* store = store_to(peak_, read.source);
+      if (read.kind != Kind::Load || store == nullptr) continue;
       const Shape& shape = program_.values[read.source].type.shape;
       Nest rows = mixture_;
       columns_ = mixture_.variables_of(Axis::Kind::Parallel) & ~read.variables;
@@ -148,9 +152,8 @@ class SoftmaxMatch {
   void forward(const Nest& row, Nest& reader) {
     Rewriter rewriter(algebra_);
     reader.rewrite(rewriter.on_leaf([&](const expr::Node& leaf, ListView<Index> indices) {
-      const auto store = std::ranges::find(row.stores, leaf.source, &expr::Store::target);
-      const bool is_stored =
-          leaf.kind == Kind::Load && store != row.stores.end() && store->indices == indices;
+      const expr::Store* store = store_to(row, leaf.source);
+      const bool is_stored = leaf.kind == Kind::Load && store != nullptr && store->indices == indices;
       return is_stored ? std::optional(store->value) : std::nullopt;
     }));
   }
@@ -176,6 +179,25 @@ class SoftmaxMatch {
     return std::nullopt;
   }
 
+  // Under --precision the weights are rounded. This takes that out of the mixture, for `assemble` to put
+  // back.
+  DType take_rounding() {
+    const expr::Node& term = algebra_[term_of(mixture_)];
+    for (size_t side = 0; side < 2 && term.is_product(); ++side) {
+      const expr::Node& widening = algebra_[term.operands[side]];
+      if (!widening.is(ScalarOp::Cast) || !uses(term.operands[side], expr::kProducts)) continue;
+      const expr::Node& rounding = algebra_[widening.operands[0]];
+      if (!rounding.is(ScalarOp::Cast) || algebra_[rounding.operands[0]].dtype != dtype() ||
+          !is_narrow_float(rounding.dtype))
+        continue;
+      std::vector factors = {term.operands[0], term.operands[1]};
+      factors[side] = rounding.operands[0];
+      mixture_.reductions[0].body = algebra_.apply(term.op, dtype(), factors);
+      return rounding.dtype;
+    }
+    return dtype();
+  }
+
   // What the mixture weighs. If the weights are normalised first, that factor moves out of the sum.
   std::optional<Expr> take_values() {
     const Expr term = term_of(mixture_);
@@ -198,6 +220,7 @@ class SoftmaxMatch {
     const bool is_guarded = is_weighed_with(algebra_.select(sees_none, real(0), result(expr::kPeak)), true);
     if (!is_guarded && !is_weighed_with(result(expr::kPeak), false)) return std::nullopt;
     const ScalarOp product = algebra_[term_of(mixture_)].op;
+    const Expr weight = algebra_.cast(algebra_.cast(result(expr::kWeight), take_rounding()), dtype());
     const std::optional<Expr> values = take_values();
     if (!values || uses(*values, expr::kProducts) || uses(*values, expr::kPeak) ||
         uses(*values, expr::kTotal))
@@ -207,7 +230,7 @@ class SoftmaxMatch {
     nest.softmax_depth = keys_of(*makers_[0]);
     nest.reductions = {{ScalarOp::Add, products_[0]},
                        peak_.reductions[0],
-                       {ScalarOp::Add, algebra_.apply(product, result(expr::kWeight), *values)},
+                       {ScalarOp::Add, algebra_.apply(product, weight, *values)},
                        {ScalarOp::Add, result(expr::kWeight)}};
     Index column = algebra_.constant(0);
     for (int axis = 0; axis < nest.rank(); ++axis) {
@@ -271,13 +294,14 @@ class SoftmaxFuser {
                                 [](const expr::Store& store) { return store.condition.has_value(); });
   }
 
-  // Whether the stage makes the whole of one value, for this block alone.
+  // Whether the stage makes the whole of its values, for this block alone.
   bool is_maker(int position) const {
     const Nest& nest = nest_at(position);
-    const expr::Store& store = nest.stores[0];
-    const Dataflow::Usage& usage = flow_.usages.at(store.target);
-    return nest.stores.size() == 1 && usage.is_made_once() && nest.points() > 0 &&
-           is_one_to_one(program_.algebra, nest, store.indices, program_.values[store.target].type.shape);
+    return nest.points() > 0 && std::ranges::all_of(nest.stores, [&](const expr::Store& store) {
+             return flow_.usages.at(store.target).is_made_once() &&
+                    is_one_to_one(program_.algebra, nest, store.indices,
+                                  program_.values[store.target].type.shape);
+           });
   }
 
   std::optional<SoftmaxStages> stages_from(int position) const {
@@ -287,7 +311,10 @@ class SoftmaxFuser {
     std::vector<int> readers;
     for (size_t i = 0; i < makers.size(); ++i) {
       if (!is_maker(makers[i])) return std::nullopt;
-      for (const int reader : flow_.usages.at(nest_at(makers[i]).stores[0].target).readers) {
+      std::vector<int> all_readers;
+      for (const expr::Store& store : nest_at(makers[i]).stores)
+        append(all_readers, flow_.usages.at(store.target).readers);
+      for (const int reader : all_readers) {
         if (reader <= makers[i] || !is_plain(reader) || makers.size() + readers.size() > kMostStages)
           return std::nullopt;
         std::vector<int>& list = nest_at(reader).reductions.empty() ? makers : readers;

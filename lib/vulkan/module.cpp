@@ -25,7 +25,7 @@ Words joined(Words first, const Words& second) {
 Module::Module()
     : glsl_(new_id()),
       capabilities_{spv::CapabilityShader, spv::CapabilityPhysicalStorageBufferAddresses,
-                    spv::CapabilitySignedZeroInfNanPreserve} {}
+                    spv::CapabilitySignedZeroInfNanPreserve, spv::CapabilityVulkanMemoryModel} {}
 
 void Module::append(Words& section, spv::Op op, const Words& operands) {
   section.push_back((static_cast<uint32_t>(operands.size() + 1) << spv::WordCountShift) | op);
@@ -60,8 +60,25 @@ Id Module::type(DType dtype) {
   return type(spv::OpTypeInt, {width, 0});
 }
 
+Id Module::matrix(const loop::MatrixShape& shape, loop::MatrixRole role) {
+  using enum loop::MatrixRole;
+  constexpr uint32_t kBFloat16Encoding = 0;
+  require(kCapabilityMatrices);
+  Id element = type(DType::F32);
+  if (role != Sum && shape.dtype == DType::F16) {
+    require(spv::CapabilityFloat16);
+    element = type(spv::OpTypeFloat, {16});
+  } else if (role != Sum) {
+    capabilities_.insert({kCapabilityBFloat16, kCapabilityBFloat16Matrices});
+    element = type(spv::OpTypeFloat, {16, kBFloat16Encoding});
+  }
+  return type(kOpTypeMatrix,
+              {element, word(spv::ScopeSubgroup), word(role == Right ? shape.depth : shape.rows),
+               word(role == Left ? shape.depth : shape.columns),
+               word(static_cast<int>(role) - static_cast<int>(Left))});
+}
+
 Id Module::constant(Scalar value) {
-  const Id result_type = type(value.dtype());
   spv::Op op = spv::OpConstant;
   Words literal = {static_cast<uint32_t>(value.bits())};
   if (size_of(value.dtype()) == 8) literal.push_back(static_cast<uint32_t>(value.bits() >> 32));
@@ -69,6 +86,10 @@ Id Module::constant(Scalar value) {
     op = value.bits() != 0 ? spv::OpConstantTrue : spv::OpConstantFalse;
     literal.clear();
   }
+  return constant(op, type(value.dtype()), literal);
+}
+
+Id Module::constant(spv::Op op, Id result_type, const Words& literal) {
   Id& id = declared_[joined({op, result_type}, literal)];
   if (id == 0) {
     id = new_id();
@@ -121,8 +142,12 @@ Words Module::finish(int workgroup_size) && {
   const Id entry = new_id();
   Words words = {spv::MagicNumber, kSpirv15, 0, next_id_, 0};
   for (const spv::Capability capability : capabilities_) append(words, spv::OpCapability, {capability});
+  if (capabilities_.contains(kCapabilityMatrices))
+    append(words, spv::OpExtension, with_text({}, "SPV_KHR_cooperative_matrix"));
+  if (capabilities_.contains(kCapabilityBFloat16))
+    append(words, spv::OpExtension, with_text({}, "SPV_KHR_bfloat16"));
   append(words, spv::OpExtInstImport, with_text({glsl_}, "GLSL.std.450"));
-  append(words, spv::OpMemoryModel, {spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450});
+  append(words, spv::OpMemoryModel, {spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelVulkan});
   append(words, spv::OpEntryPoint, joined(with_text({spv::ExecutionModelGLCompute, main}, "main"), globals_));
   append(words, spv::OpExecutionMode,
          {main, spv::ExecutionModeLocalSize, static_cast<uint32_t>(workgroup_size), 1, 1});

@@ -6,12 +6,21 @@
 #include <spirv/unified1/spirv.hpp>
 #include <vector>
 
-#include "base/scalar.h"
+#include "loop/ir.h"
 
 namespace toposc::vulkan {
 
 using Id = uint32_t;
 using Words = std::vector<uint32_t>;
+
+// From SPV_KHR_cooperative_matrix and SPV_KHR_bfloat16, which Debian 12's headers predate.
+inline constexpr auto kCapabilityMatrices = static_cast<spv::Capability>(6022);
+inline constexpr auto kCapabilityBFloat16 = static_cast<spv::Capability>(5116);
+inline constexpr auto kCapabilityBFloat16Matrices = static_cast<spv::Capability>(5118);
+inline constexpr auto kOpTypeMatrix = static_cast<spv::Op>(4456);
+inline constexpr auto kOpLoadMatrix = static_cast<spv::Op>(4457);
+inline constexpr auto kOpStoreMatrix = static_cast<spv::Op>(4458);
+inline constexpr auto kOpMultiplyMatrices = static_cast<spv::Op>(4459);
 
 // Integers have no sign in their types, only in their instructions, and f16 and bf16 are held as 16 bits.
 class Module {
@@ -28,8 +37,13 @@ class Module {
   // Each of these is declared once, however often it is asked for.
   Id type(spv::Op op, const Words& operands = {});
   Id type(DType dtype);
+  Id words(int count) { return type(spv::OpTypeVector, {type(DType::U32), static_cast<uint32_t>(count)}); }
+  Id matrix(const loop::MatrixShape& shape, loop::MatrixRole role);
   Id pointer(spv::StorageClass storage, Id pointee) { return type(spv::OpTypePointer, {storage, pointee}); }
   Id constant(Scalar value);
+  Id filled(Id matrix_type, Scalar value) {
+    return constant(spv::OpConstantComposite, matrix_type, {constant(value)});
+  }
   Id word(int64_t value) { return constant(Scalar::integer(DType::U32, value)); }
   Id built_in(spv::BuiltIn which, Id value_type);  // Gives its value.
 
@@ -47,6 +61,7 @@ class Module {
 
  private:
   static void append(Words& section, spv::Op op, const Words& operands);
+  Id constant(spv::Op op, Id result_type, const Words& literal);
 
   Id next_id_ = 1;
   Id glsl_;

@@ -24,12 +24,22 @@ struct PushConstants {
 };
 static_assert(sizeof(PushConstants) == 128);
 
-// Every value of the function has one lane.
+// Every buffer's address is a multiple of this.
+inline constexpr int kBufferAlignment = 16;
+
+// Every value of the function has one lane. Accesses to neighbouring elements are joined where they can be.
 KernelCode to_spirv(const loop::Function& function);
 
 struct ShaderTraits {
   std::vector<uint32_t> capabilities;
-  int64_t wave = 0;  // As in loop::Function.
+  // As in loop::Function.
+  int64_t wave = 0;
+  int workgroup_size = 0;
+  loop::MatrixShape matrices;
+  int subgroup_size = 0;
+  int64_t shared_bytes = 0;
+
+  bool has_matrices() const { return matrices.rows != 0; }
 };
 ShaderTraits traits_of(const KernelCode& shader);
 

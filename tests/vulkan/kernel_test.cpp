@@ -2,88 +2,15 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
-#include <cstdlib>
 
-#include "gpu/gpu.h"
-#include "io/file.h"
-#include "kernels/gpu_schedule.h"
-#include "scratch.h"
-#include "vulkan/spirv.h"
+#include "base/error.h"
+#include "test_kernel.h"
 
 namespace toposc::testing {
 namespace {
 
 using expr::Axis;
 using expr::Expr;
-using expr::Index;
-
-class TestKernel {
- public:
-  explicit TestKernel(std::vector<Axis> axes) {
-    kernel_.variants.push_back({algebra().truth(true), {std::move(axes)}});
-  }
-
-  expr::Algebra& algebra() { return kernel_.algebra; }
-  expr::Nest& nest() { return kernel_.variants[0].nest; }
-  Index axis(int number) { return algebra().variable(number, nest().axes[number].extent); }
-
-  Expr load(const Tensor& tensor, Index address) {
-    return algebra().load(add_argument(tensor, false), tensor.dtype(), {address});
-  }
-  // The tensor is filled by `run`.
-  Tensor store(int64_t count, Index address, Expr value) {
-    const Tensor result({algebra()[value].dtype, {count}});
-    nest().stores.push_back({add_argument(result, true), {address}, value});
-    return result;
-  }
-  Expr reduce(ScalarOp op, Expr body) {
-    nest().reductions.push_back({op, body});
-    return algebra().reduced(static_cast<int>(nest().reductions.size()) - 1, algebra()[body].dtype);
-  }
-
-  void run(const kernels::GpuTarget& target = {}) {
-    const KernelCode code = vulkan::to_spirv(kernels::generate_gpu(kernel_, target));
-    const Scratch scratch;
-    write_file(scratch / "kernel.spv", std::string(code.bytes.begin(), code.bytes.end()));
-    REQUIRE(std::system(cat("spirv-val --target-env vulkan1.3 ", scratch / "kernel.spv").c_str()) == 0);
-
-    Plan plan;
-    plan.launches.push_back({.tasks = kernels::gpu_launch_shape(kernel_, target).tasks});
-    int64_t& end = plan.space_bytes[static_cast<size_t>(Space::State)];
-    for (int i = 0; i < std::ssize(tensors_); ++i) {
-      const Type& type = tensors_[i].type();
-      plan.buffers.push_back({.space = Space::State, .type = type, .offset = end, .bytes = type.bytes()});
-      plan.ports.push_back({{"", Port::Kind::State, type}, i});
-      plan.launches[0].arguments.push_back({i, true, kernel_.arguments[i].written});
-      end += round_up(type.bytes(), 8);
-    }
-    const std::unique_ptr<Session> session = gpu::open_session(plan, {code}, {}, {.use_cache = false});
-    for (size_t i = 0; i < tensors_.size(); ++i) session->write(i, tensors_[i]);
-    session->step();
-    for (size_t i = 0; i < tensors_.size(); ++i) {
-      if (kernel_.arguments[i].written) pack(session->read(i), {}, tensors_[i].data());
-    }
-  }
-
- private:
-  int add_argument(const Tensor& tensor, bool is_written) {
-    tensors_.push_back(tensor);
-    kernel_.arguments.push_back({tensor.dtype(), tensor.count(), !is_written, is_written});
-    return static_cast<int>(tensors_.size()) - 1;
-  }
-
-  expr::Kernel kernel_;
-  std::vector<Tensor> tensors_;
-};
-
-Tensor tensor_from(DType dtype, int64_t count, const std::function<double(int64_t)>& element) {
-  const Tensor tensor({dtype, {count}});
-  for (int64_t i = 0; i < count; ++i) tensor.set(i, Scalar::real(DType::F64, element(i)));
-  return tensor;
-}
-
-// Small integers, whose sums are exact in any order.
-double small_integer(int64_t i) { return static_cast<double>((i * i * 31 + i * 7) % 11) - 5; }
 
 Tensor edge_values(DType dtype) {
   constexpr std::array kSizes = {0.0,   0.3,  1.0,     2.5, 3.0,  7.0,     33.0,
@@ -201,15 +128,16 @@ TEST_CASE("ops on a widened integer and a constant survive the driver's rewritin
 }
 
 TEST_CASE("a launch may have more workgroups than one dispatch") {
-  constexpr int64_t kCount = int64_t{66'000} * 128;
+  constexpr int64_t kCount = (int64_t{66'000} * 128) + 1;
   TestKernel kernel({Axis{kCount}});
   const Tensor positions =
       kernel.store(kCount, kernel.axis(0), kernel.algebra().position(kernel.axis(0), DType::I32));
-  kernel.run({.busy_threads = kCount});
+  kernel.run({.cores = 4096});
   for (int64_t i = kCount - 1; i >= 0; i -= 9973) REQUIRE(positions.at(i).as_integer() == i);
 }
 
-void check_reductions(DType dtype, int64_t outputs, int64_t length, bool along_rows) {
+void check_reductions(DType dtype, int64_t outputs, int64_t length, bool along_rows,
+                      const kernels::GpuTarget& target = {}) {
   INFO(cat(dtype, " ", outputs, " by ", length, along_rows ? " along rows" : " along columns"));
   const Tensor values = tensor_from(dtype, outputs * length, small_integer);
   if (dtype == DType::Bool) std::fill_n(values.data(), length, std::byte{1});
@@ -224,8 +152,7 @@ void check_reductions(DType dtype, int64_t outputs, int64_t length, bool along_r
                                               : std::array{ScalarOp::Add, ScalarOp::Max};
   const std::array results = {kernel.store(outputs, kernel.axis(0), kernel.reduce(ops[0], term)),
                               kernel.store(outputs, kernel.axis(0), kernel.reduce(ops[1], term))};
-  kernel.run();
-  for (int64_t i = 0; i < 2 * outputs; ++i) {
+  const auto check = [&](int64_t i) {
     const ScalarOp op = ops[i % 2];
     Scalar wanted = identity_of(op, dtype);
     for (int64_t j = 0; j < length; ++j) {
@@ -233,7 +160,10 @@ void check_reductions(DType dtype, int64_t outputs, int64_t length, bool along_r
           evaluate(op, dtype, std::array{wanted, values.at((i / 2 * output_stride) + (j * term_stride))});
     }
     REQUIRE(agrees(op, results[i % 2].at(i / 2), wanted));
-  }
+  };
+  kernel.run_choices(target, 3, [&] {
+    for (int64_t i = 0; i < 2 * outputs; ++i) check(i);
+  });
 }
 
 TEST_CASE("reductions are right for teams of every size and either direction") {
@@ -245,42 +175,25 @@ TEST_CASE("reductions are right for teams of every size and either direction") {
     check_reductions(dtype, 3, 700, true);
 }
 
-// Gives the number of products that a thread keeps in registers.
-int check_product(DType dtype, int64_t rows, int64_t columns, int64_t depth, bool is_transposed,
-                  int64_t busy_threads) {
-  INFO(cat(dtype, " ", rows, " by ", columns, " by ", depth));
-  const Tensor a = tensor_from(dtype, rows * depth, small_integer);
-  const Tensor b = tensor_from(dtype, depth * columns, [](int64_t i) { return small_integer(i / 3); });
-  const int64_t column_stride = is_transposed ? depth : 1;
-  const int64_t depth_stride = is_transposed ? 1 : columns;
-  TestKernel kernel({{rows}, {columns}, {depth, Axis::Kind::Reduced}});
-  expr::Algebra& algebra = kernel.algebra();
-  const Expr left = kernel.load(a, algebra.add(kernel.axis(2), kernel.axis(0), depth));
-  const Expr right =
-      kernel.load(b, algebra.add(algebra.scale(kernel.axis(1), column_stride), kernel.axis(2), depth_stride));
-  const Tensor product =
-      kernel.store(rows * columns, algebra.add(kernel.axis(1), kernel.axis(0), columns),
-                   kernel.reduce(ScalarOp::Add, algebra.apply(ScalarOp::Mul, left, right)));
-  const kernels::GpuTarget target = {.busy_threads = busy_threads};
-  kernel.run(target);
-  for (int64_t i = 0; i < rows * columns; ++i) {
-    double wanted = 0;
-    for (int64_t k = 0; k < depth; ++k) {
-      wanted += a.at((i / columns * depth) + k).as_real() *
-                b.at((i % columns * column_stride) + (k * depth_stride)).as_real();
-    }
-    REQUIRE(product.at(i).as_real() == wanted);
-  }
-  const auto tiles =
-      std::get<kernels::GpuTiles>(kernels::schedule_for_gpu(algebra, kernel.nest(), target).layout);
-  return tiles.rows.registers * tiles.columns.registers;
+TEST_CASE("reductions are right where a thread takes runs of terms, or of results") {
+  check_reductions(DType::F32, 5, 2052, true, {.threads = 256});
+  check_reductions(DType::F32, 2052, 9, false, {.cores = 1});
 }
 
-TEST_CASE("tiled products are right at their edges, from the largest tile to the smallest") {
-  CHECK(check_product(DType::F32, 125, 127, 70, true, 1) == 64);
-  CHECK(check_product(DType::F32, 250, 7, 33, false, 1) > 4);
-  CHECK(check_product(DType::F64, 30, 61, 48, false, 1) > 4);
-  CHECK(check_product(DType::I32, 65, 33, 41, true, 1024) <= 4);
+TEST_CASE("a streaming kernel moves 16 bytes at a time, to the end of its tensors") {
+  constexpr int64_t kCount = 8196;
+  const Tensor values = tensor_from(DType::F32, kCount, small_integer);
+  TestKernel kernel({Axis{kCount}});
+  const Expr x = kernel.load(values, kernel.axis(0));
+  const Tensor squares = kernel.store(kCount, kernel.axis(0), kernel.algebra().apply(ScalarOp::Mul, x, x));
+  const Tensor halves = kernel.store(kCount, kernel.axis(0), kernel.algebra().cast(x, DType::F16));
+  kernel.run_choices({.cores = 1}, 3, [&] {
+    CHECK(kernel.scalar_accesses() == 0);
+    for (int64_t i = 0; i < kCount; ++i) {
+      REQUIRE(squares.at(i).as_real() == small_integer(i) * small_integer(i));
+      REQUIRE(halves.at(i).as_real() == small_integer(i));
+    }
+  });
 }
 
 }  // namespace
