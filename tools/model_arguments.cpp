@@ -23,6 +23,12 @@ void parse_device(const std::string& text, ModelOptions& options) {
   options.compile.device_index = static_cast<int>(parse_integer(text.substr(colon + 1), 0, INT32_MAX));
 }
 
+DType parse_precision(const std::string& text) {
+  const std::optional<DType> dtype = parse_dtype(text);
+  if (!dtype || widened(*dtype) != DType::F32) fail("expected f32, f16 or bf16, found '", text, "'");
+  return *dtype;
+}
+
 void parse_dim(const std::string& text, Dims& dims) {
   const size_t equals = text.rfind('=');
   if (equals == std::string::npos || equals == 0) fail("expected NAME=N, found '", text, "'");
@@ -75,6 +81,11 @@ void declare_model_options(Arguments& arguments, ModelOptions& options) {
                        "Load parameters from here instead of the model's own file");
   arguments.option("--seed", "N", store_integer(options.seed, 0),
                    "Seed initialisers, random nodes and shuffling (default 0)");
+  arguments.option(
+      "--precision", "DTYPE",
+      [&](const std::string& text) { options.graph.precision = parse_precision(text); },
+      "f32 (the default), f16 or bf16: what the operands of products are rounded to");
+  arguments.suggest("--precision", std::array{"f32", "f16", "bf16"});
   arguments.section("Compiling");
   arguments.option(
       "--device", "DEVICE", [&](const std::string& text) { parse_device(text, options); },
@@ -85,8 +96,8 @@ void declare_model_options(Arguments& arguments, ModelOptions& options) {
       "Fit the plan into this much memory: 64MiB, 1.5GB, 4096");
   arguments.option("--threads", "N", store_integer(compile.threads, 1, kMaxThreads),
                    "Default: as many as this process may use");
-  arguments.option("--target", "CPU", store(compile.target),
-                   "Compile for another processor, such as x86-64-v3");
+  arguments.option("--target", "NAME", store(compile.target),
+                   "Compile for another processor or GPU, such as x86-64-v3 or vulkan1.3");
   arguments.suggest("--target", cpu_target_names());
   arguments.flag(
       "--no-cache", [&] { compile.use_cache = false; },

@@ -13,6 +13,7 @@ report::Report report_of(Model& model, std::span<const double> measured) {
     std::ranges::remove_copy(json, std::back_inserter(result.settings[name]), '"');
   }
   if (!options.nodes.empty()) result.settings["node"] = join(options.nodes, ",");
+  if (model.graph().precision != DType::F32) result.settings["precision"] = name_of(model.graph().precision);
   return result;
 }
 

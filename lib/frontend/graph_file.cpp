@@ -8,6 +8,7 @@
 #include "base/suggest.h"
 #include "frontend/elaborator.h"
 #include "frontend/literal.h"
+#include "graph/precision.h"
 #include "ops/registry.h"
 
 namespace toposc {
@@ -198,6 +199,7 @@ BuiltGraph GraphFile::elaborate(const GraphOptions& options) const {
       name != nullptr ? document_.string(*name) : std::filesystem::path(source().path).stem().string();
   graph.training = options.purpose == Purpose::Training;
   graph.distributed = graph.training && options.distributed;
+  graph.precision = options.precision.value_or(DType::F32);
   Elaborator elaborator(document_, options, built);
   const lang::Values outputs = elaborator.expand(syntax_->top);
   if (options.purpose != Purpose::Inference) {
@@ -210,6 +212,7 @@ BuiltGraph GraphFile::elaborate(const GraphOptions& options) const {
       elaborator.builder().output(node, elaborator.named(node, {}));
   }
   check_distinct_outputs(document_, graph);
+  round_products(graph);
   return built;
 }
 

@@ -24,6 +24,7 @@ enum class Purpose : uint8_t {
 struct GraphOptions {
   Purpose purpose = Purpose::Inference;
   Dims dims;
+  std::optional<DType> precision;  // By default f32.
   std::vector<std::string> nodes;  // For inference: outputs instead of the file's.
   TrainOverrides train;
   int64_t planned_steps = 0;  // The run's length, where it is known: a schedule ends there by default.

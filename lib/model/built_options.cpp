@@ -18,6 +18,7 @@ void check_against_built(const ModelOptions& asked, const ModelOptions& built, c
   require(!asked.graph.distributed || built.graph.distributed, "--distributed");
   require(std::ranges::includes(built.graph.dims, asked.graph.dims), "--dim");
   require(asked.graph.nodes.empty() || asked.graph.nodes == built.graph.nodes, "--node");
+  require(!asked.graph.precision || asked.graph.precision == built.graph.precision, "--precision");
   require(asked.weights.empty(), "--weights");
   require(!asked.device_is_given || compile.device == plan.device, "--device");
   require(compile.target.empty() || compile.target == built.compile.target || compile.target == plan.target,
@@ -40,6 +41,7 @@ ModelOptions over_built(ModelOptions asked, const ModelOptions& built) {
   graph.dims.insert(built.graph.dims.begin(), built.graph.dims.end());
   graph.train.insert(built.graph.train.begin(), built.graph.train.end());
   if (graph.nodes.empty()) graph.nodes = built.graph.nodes;
+  if (!graph.precision) graph.precision = built.graph.precision;
   if (!asked.seed) asked.seed = built.seed;
   CompileOptions& compile = asked.compile;
   if (!asked.device_is_given) compile.device = built.compile.device;

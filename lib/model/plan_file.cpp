@@ -40,6 +40,7 @@ Metadata option_notes(const ModelOptions& options) {
                     {"target", options.compile.target},
                     {"threads", cat(options.compile.threads)},
                     {"budget", cat(options.compile.budget_bytes)}};
+  notes["precision"] = name_of(options.graph.precision.value_or(DType::F32));
   for (const auto& [name, size] : options.graph.dims) notes["dim/" + name] = cat(size);
   for (const auto& [name, json] : options.graph.train) notes["train/" + name] = json;
   for (size_t i = 0; i < options.graph.nodes.size(); ++i) notes[cat("node/", i)] = options.graph.nodes[i];
@@ -52,6 +53,7 @@ ModelOptions built_options(const PlanFile& file) {
   ModelOptions options{.path = file.path(), .seed = std::stoull(file.note("seed"))};
   options.graph.purpose = file.note("training") == "1" ? Purpose::Training : Purpose::Inference;
   options.graph.distributed = file.note("distributed") == "1";
+  options.graph.precision = parse_dtype(file.note("precision"));
   options.compile.device = static_cast<Device>(std::stoi(file.note("device")));
   options.compile.target = file.note("target");
   options.compile.threads = std::stoi(file.note("threads"));

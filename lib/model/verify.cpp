@@ -11,19 +11,19 @@ namespace {
 
 // An element may be off by a share of the tensor's largest, since a sum's error follows its terms and not
 // its result, and by a floor for results that cancel to nothing.
-double tolerance_for(const Tensor& expected) {
+double tolerance_for(const Tensor& expected, DType dtype) {
   double largest = 0;
   for (int64_t i = 0, count = expected.count(); i < count; ++i) {
     const double magnitude = std::abs(expected.at(i).as_real());
     if (std::isfinite(magnitude)) largest = std::max(largest, magnitude);
   }
-  switch (expected.dtype()) {
+  switch (dtype) {
     case DType::F64:
       return (1e-9 * largest) + 1e-13;
     case DType::F32:
       return (1e-4 * largest) + 1e-6;
     default:
-      return ((expected.dtype() == DType::F16 ? 4e-3 : 3e-2) * largest) + 1e-4;
+      return ((dtype == DType::F16 ? 4e-3 : 3e-2) * largest) + 1e-4;
   }
 }
 
@@ -44,7 +44,7 @@ std::optional<Error> first_difference(const Graph& graph, const std::vector<Obse
   std::optional<Error> first;
   reference::evaluate_each(graph, nodes, values, [&](NodeId node, const Tensor& expected) {
     for (auto [each, end] = by_node.equal_range(node); each != end && !first; ++each) {
-      const std::string difference = describe_difference(expected, each->second->value);
+      const std::string difference = describe_difference(expected, each->second->value, graph.precision);
       if (difference.empty()) continue;
       first.emplace(cat("'", each->second->name, "' differs from the reference: ", difference),
                     graph.origin_of(node).location, ExitStatus::ResultsDiffer);
@@ -86,8 +86,9 @@ std::optional<Error> first_differing_node(Model& model, const TensorMap& before)
 
 }  // namespace
 
-std::string describe_difference(const Tensor& expected, const Tensor& found) {
-  const double tolerance = is_float(expected.dtype()) ? tolerance_for(expected) : -1;
+std::string describe_difference(const Tensor& expected, const Tensor& found, DType precision) {
+  const DType dtype = expected.dtype() == DType::F32 ? precision : expected.dtype();
+  const double tolerance = is_float(dtype) ? tolerance_for(expected, dtype) : -1;
   for (int64_t i = 0, count = expected.count(); i < count; ++i) {
     const Scalar want = expected.at(i);
     const Scalar got = found.at(i);
