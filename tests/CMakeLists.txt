@@ -3,11 +3,13 @@ if(NOT TOPOSC_TESTS)
 endif()
 find_package(doctest REQUIRED)
 
+set(TOPOSC_TEST_ROOT ${PROJECT_SOURCE_DIR} CACHE STRING "Where the tests find this repository when they run")
+
 add_library(test_main OBJECT main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest)
 target_include_directories(test_main PUBLIC .)
 target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
-  TOPOSC_SOURCE_DIR="${PROJECT_SOURCE_DIR}" TOPOSC_BINARY_DIR="${PROJECT_BINARY_DIR}")
+  TOPOSC_SOURCE_DIR="${TOPOSC_TEST_ROOT}" TOPOSC_BINARY_DIR="${PROJECT_BINARY_DIR}")
 
 # Makes the calling folder one test program, test-NAME, linked with the given libraries.
 function(toposc_test name)

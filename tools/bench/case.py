@@ -11,7 +11,7 @@ from safetensors.numpy import load_file
 THREADS = len(os.sched_getaffinity(0))
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 1e-2
 CHECKED_STEPS = 4  # Later losses depend on the gradients and the optimiser, so they check those too.
-TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
+TOLERANCES = {"float16": 1e-3, "float32": 1e-4, "float64": 1e-10}
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Case:
 
     @property
     def precision(self) -> str:
-        return "float64" if self.name.endswith("-f64") else "float32"
+        return {"-f16": "float16", "-f64": "float64"}.get(self.name[-4:], "float32")
 
     def file(self, suffix: str) -> Path:
         return self.folder / f"{self.name}.{suffix}"

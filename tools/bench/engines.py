@@ -43,12 +43,17 @@ class Toposc:
         self.call("train", *arguments, "-o", result, "--steps", CHECKED_STEPS, "--log", log)
         return np.array([json.loads(line)["loss"] for line in log.read_text().splitlines()])
 
-    def load(self, case: Case) -> Figures:
+    def imported(self, case: Case) -> list[object]:
+        """The graph file, and the options that it is compiled with."""
         self.call("import", case.file("onnx"), "-o", case.file("json"))
         model: list[object] = [case.file("json"), *self.options]
         if case.training:
             model += ["--loss", "loss", "--optimizer", "adamw"]
             model += ["--lr", LEARNING_RATE, "--weight-decay", WEIGHT_DECAY]
+        return model
+
+    def load(self, case: Case) -> Figures:
+        model = self.imported(case)
         fed = [*model, "--input", case.file("inputs.safetensors")]
         mode = ["--train"] if case.training else []
         self.bench = ["bench", *fed, *mode, "--json"]

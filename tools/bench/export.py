@@ -22,7 +22,9 @@ def stepper(model: nn.Module, inputs: Sequence[Tensor]) -> Callable[[], Tensor]:
 
     if not model.training:
         return infer
-    optimizer = torch.optim.AdamW(model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True)
+    optimizer = torch.optim.AdamW(
+        model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True, capturable=inputs[0].is_cuda
+    )
 
     def update() -> Tensor:
         loss = model(*inputs)
@@ -78,8 +80,9 @@ def parameter_traffic(model: nn.Module) -> int:
     return sum(p.nbytes for layer in read_whole for p in layer.parameters(recurse=False))
 
 
-def export(case: Case) -> Work:
+def export(case: Case, device: str = "cpu") -> Work:
     model, inputs = workloads.make(case.name)
+    model, inputs = model.to(device), [x.to(device) for x in inputs]
     named = {f"x{n}": x for n, x in enumerate(inputs)}
     save_file(named, case.file("inputs.safetensors"))
     # The tracing exporter can keep batch norm in training mode and parameters apart from constants.
@@ -100,6 +103,6 @@ def export(case: Case) -> Work:
         answer = step()
     if case.training:
         answer = torch.stack([answer, *(step() for _ in range(CHECKED_STEPS - 1))])
-    np.save(case.file("expected.npy"), answer.numpy())
+    np.save(case.file("expected.npy"), answer.cpu().numpy())
     size = np.dtype(case.precision).itemsize
     return Work(counter.get_total_flops() * size // 4, traffic + answer.numel() * size)

@@ -103,23 +103,21 @@ def openvino(case: Case) -> Callable[[], Loaded]:
     return load
 
 
-def iree(case: Case) -> Callable[[], Loaded]:
+def iree(case: Case, driver: str = "local-task") -> Callable[[], Loaded]:
     from iree import compiler, runtime
     from iree.compiler.tools.import_onnx import __main__ as importer
 
-    flags = [
-        "--iree-llvmcpu-target-cpu=host",
-        "--iree-opt-level=O3",
-        "--iree-opt-data-tiling",
-        "--iree-input-demote-f64-to-f32=false",
-    ]
-    device = runtime.get_device("local-task")
+    backend = "vulkan-spirv" if driver == "vulkan" else "llvm-cpu"
+    flags = ["--iree-opt-level=O3", "--iree-input-demote-f64-to-f32=false"]
+    if backend == "llvm-cpu":
+        flags += ["--iree-llvmcpu-target-cpu=host", "--iree-opt-data-tiling"]
+    device = runtime.get_device(driver)
     inputs = [runtime.asdevicearray(device, x) for x in case.inputs().values()]
 
     def load() -> Loaded:
         source = str(case.file("mlir"))
         importer.main(importer.parse_arguments([str(case.file("onnx")), "-o", source]))
-        code = compiler.compile_file(source, target_backends=["llvm-cpu"], extra_args=flags)
+        code = compiler.compile_file(source, target_backends=[backend], extra_args=flags)
         config = runtime.Config(device=device)
         module = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, code), config)
         return Loaded(partial(module.main_graph, *inputs))
@@ -166,22 +164,30 @@ PEERS = {
 current: Loaded  # The workload that this process has ready to time.
 
 
-def load(name: str, case: Case) -> Figures:
-    global current
-    compile_model = PEERS[name].prepare(case)
+def checked(compile_model: Callable[[], Loaded], case: Case) -> tuple[Loaded, Figures]:
     start = time.perf_counter()
-    current = compile_model()
-    answer = np.array(current.step())
+    loaded = compile_model()
+    answer = np.array(loaded.step())
     compile_seconds = time.perf_counter() - start
     if case.training:
-        answer = np.array([answer, *(np.array(current.step()) for _ in range(CHECKED_STEPS - 1))])
-    return Figures(case.check(answer), compile_seconds, current.working_bytes())
+        answer = np.array([answer, *(np.array(loaded.step()) for _ in range(CHECKED_STEPS - 1))])
+    return loaded, Figures(case.check(answer), compile_seconds, loaded.working_bytes())
 
 
-def median_step(seconds: float) -> float:
+def median_seconds(step: Callable[[], object], seconds: float) -> float:
     """Leaves out the first third of the steps, which warm the caches and wake the threads."""
     marks = [time.perf_counter()]
     while len(marks) < 5 or marks[-1] < marks[0] + seconds:
-        current.step()
+        step()
         marks.append(time.perf_counter())
     return float(np.median(np.diff(marks[len(marks) // 3 :])))
+
+
+def load(name: str, case: Case) -> Figures:
+    global current
+    current, figures = checked(PEERS[name].prepare(case), case)
+    return figures
+
+
+def median_step(seconds: float) -> float:
+    return median_seconds(current.step, seconds)
