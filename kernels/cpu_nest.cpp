@@ -264,9 +264,11 @@ class TaskEmitter {
   std::vector<int> product_order(const std::vector<TileEmitter::Point>& points) const {
     std::vector<int> order = first_integers(points.size());
     if (!factors_) return order;
-    const expr::VariableSet held = tile_.points(factors_->left_only) < tile_.points(factors_->right_only)
-                                       ? factors_->left_only
-                                       : factors_->right_only;
+    const auto rank = [&](expr::VariableSet axes) {
+      return std::pair(tile_.points(axes), tile_.vector_axis < 0 || (axes & only(tile_.vector_axis)) == 0);
+    };
+    const expr::VariableSet held = std::min(factors_->left_only, factors_->right_only,
+                                            [&](auto a, auto b) { return rank(a) < rank(b); });
     std::ranges::sort(order, {}, [&](int number) {
       TileEmitter::Point passing = points[number];
       for (int axis = 0; axis < nest_.rank(); ++axis) passing[axis] *= (held & only(axis)) != 0 ? 0 : 1;
@@ -281,7 +283,7 @@ class TaskEmitter {
       size_t accumulator;
       size_t first_term;
       size_t terms;
-      Value from_panel;
+      int64_t panel_column;
       int64_t live_lanes;
     };
     const int axis = reduced_.back();
@@ -298,12 +300,9 @@ class TaskEmitter {
         expr::Rewriter at_point = tiles_.at(point);
         for (const expr::Reduction& reduction : nest_.reductions) {
           std::vector<Expr> terms = tiles_.emitter().terms_of(reduction);
-          Value from_panel = loop::kNoValue;
-          if (tile_.packed) {
-            std::erase(terms, *tile_.packed);
-            from_panel = panel_vector(point[tile_.vector_axis]);
-          }
-          updates.push_back({accumulator++, exprs.size(), terms.size(), from_panel, count - (tap * lanes)});
+          if (tile_.packed) std::erase(terms, *tile_.packed);
+          updates.push_back({accumulator++, exprs.size(), terms.size(),
+                             tile_.packed ? point[tile_.vector_axis] : 0, count - (tap * lanes)});
           for (const Expr term : terms) exprs.push_back(at_point(term));
         }
       }
@@ -313,8 +312,9 @@ class TaskEmitter {
       std::vector<Value> terms;
       for (size_t i = 0; i < update.terms; ++i)
         terms.push_back(tiles_.emitter().value_of(exprs[update.first_term + i]));
-      if (update.from_panel != loop::kNoValue)
-        terms.insert(factors_->left == tile_.packed ? terms.begin() : terms.end(), update.from_panel);
+      if (tile_.packed)
+        terms.insert(factors_->left == tile_.packed ? terms.begin() : terms.end(),
+                     panel_vector(update.panel_column));
       const Value before = builder_.get(accumulators_[update.accumulator]);
       Value after = tiles_.emitter().accumulate(reduction_of(update.accumulator), before, terms, is_hopeful);
       if (update.live_lanes < lanes)

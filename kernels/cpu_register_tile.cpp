@@ -93,6 +93,7 @@ class TileSearch {
     // A strided access is cheap where it is unrolled `square` times along `contiguous_axis`.
     int contiguous_axis = -1;
     int64_t square = 0;
+    double square_loads = 1;
     // Points that differ by this many elements compete for one set of the cache.
     std::optional<expr::Index> address;
     int64_t vector_distance = 0;  // From one vector to the next along the vector axis, if that is fixed.
@@ -121,8 +122,16 @@ class TileSearch {
       const auto slides = [&](int axis) {
         return axis != tile_.vector_axis && algebra_.stride(address, axis) == 1;
       };
-      if (tile_.lanes * 4 >= 64 && std::ranges::any_of(first_integers(nest_.rank()), slides))
+      // And rows that are no whole number of vectors make most of them do so.
+      const auto is_unaligned = [&](int axis) {
+        return axis != tile_.vector_axis && algebra_.stride(address, axis).value_or(0) % tile_.lanes != 0;
+      };
+      if (tile_.lanes * 4 >= 64 && std::ranges::any_of(first_integers(nest_.rank()), slides)) {
         item.loads *= 2.5;
+      } else if (tile_.lanes * 4 >= 64 && !is_store &&
+                 std::ranges::any_of(first_integers(nest_.rank()), is_unaligned)) {
+        item.loads *= 1.75;
+      }
       return item;
     }
     const bool is_near = stride && std::abs(*stride) <= expr::kShuffledStride;
@@ -135,6 +144,15 @@ class TileSearch {
       if (algebra_.stride(address, axis) == 1) item.contiguous_axis = axis;
     }
     item.square = is_near ? *stride : tile_.lanes;
+    if (is_store && !is_near && item.contiguous_axis >= 0) {
+      // The squares at the edges are scattered.
+      const auto whole_share = [&](int axis) {
+        const int64_t extent = nest_.axes[axis].extent;
+        return 1 - (extent % tile_.lanes == 0 ? 0 : 1.0 / static_cast<double>(ceil_div(extent, tile_.lanes)));
+      };
+      item.square_loads +=
+          item.loads * (1 - (whole_share(tile_.vector_axis) * whole_share(item.contiguous_axis)));
+    }
     return item;
   }
 
@@ -253,7 +271,7 @@ class TileSearch {
       const bool is_square = item.contiguous_axis >= 0 && tile_.unroll[item.contiguous_axis] == item.square &&
                              (unrolled & only(item.contiguous_axis)) != 0;
       issue.operations += copies * (is_square ? std::bit_width<uint64_t>(item.square) : item.operations);
-      issue.loads += copies * (is_square ? 1 : item.loads);
+      issue.loads += copies * (is_square ? item.square_loads : item.loads);
     }
     return issue;
   }
