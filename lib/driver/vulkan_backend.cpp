@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "driver/backend.h"
 #include "driver/gpu_groups.h"
@@ -19,7 +20,7 @@ tensor::Machine gpu_machine(const GpuTarget& target) {
   constexpr double kFree = 1e18;
   return {.vector_bytes = 128,
           .packs_weights = false,
-          .masks_operands = true,
+          .stages_operands = true,
           .cross_lane_cost = 0,
           .operations_per_second = target.instructions_per_second(),
           .private_cache_rate = target.bytes_per_second(),
@@ -34,11 +35,19 @@ tensor::Machine gpu_machine(const GpuTarget& target) {
           .takes_softmax = kernels::gpu_takes_softmax};
 }
 
+std::string describe_choices(expr::Kernel kernel, const GpuTarget& target) {
+  const int chosen = std::exchange(kernel.choice, 0);
+  std::string text;
+  for (const int count = gpu_choice_count(kernel, target); kernel.choice < count; ++kernel.choice)
+    text += cat(kernel.choice == chosen ? "chosen: " : "or: ", describe_gpu_schedule(kernel, target));
+  return text;
+}
+
 KernelCode compile_for_gpu(const expr::Kernel& kernel, const GpuTarget& target, const Dump& dump) {
   const loop::Function function = kernels::generate_gpu(kernel, target);
   KernelCode code = vulkan::to_spirv(function);
   if (dump) {
-    dump("schedule", kernels::describe_gpu_schedule(kernel, target));
+    dump("schedule", describe_choices(kernel, target));
     dump("loop", to_string(function));
     dump("spv", std::string(code.bytes.begin(), code.bytes.end()));
   }

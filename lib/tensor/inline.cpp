@@ -180,9 +180,17 @@ class Inliner {
     const expr::Node& body = algebra_[site.stage->nest.stores[0].value];
     if (site.loads.size() != 1) return false;
     if (body.kind == expr::Node::Kind::Load) return true;
-    if (machine_.masks_operands && is_position_logic(body) && site.own_cost == 0) return true;
+    if (is_free_to_stage(site)) return true;
     return body.is(ScalarOp::Cast) && body.operands[0] == site.loads[0] &&
            program_.values[algebra_[site.loads[0]].source].space == Space::Weight;
+  }
+
+  // Whether it only pads or widens one value, on a machine that does either as it loads.
+  bool is_free_to_stage(const Site& site) const {
+    const expr::Node& body = algebra_[site.stage->nest.stores[0].value];
+    if (!machine_.stages_operands || site.loads.size() != 1) return false;
+    if (!body.is(ScalarOp::Cast)) return is_position_logic(body) && site.own_cost == 0;
+    return body.operands[0] == site.loads[0] && size_of(algebra_[site.loads[0]].dtype) < size_of(body.dtype);
   }
 
   bool should_inline(const Site& site, const Definition& definition) const {
@@ -193,7 +201,7 @@ class Inliner {
       evaluations += static_cast<double>(sites_[reader].stage->nest.points());
       is_far |= sites_[reader].reductions_before - site.reductions_before > kFarReductions;
     }
-    if (site.own_cost == 0 && site.loads.size() <= 1) return true;
+    if ((site.own_cost == 0 && site.loads.size() <= 1) || is_free_to_stage(site)) return true;
     // An epilogue is nearly free, and leaves a reader that pads or pools with less to do.
     if (site.follows_reduction && (definition.reads.size() != 1 || evaluations != count)) return false;
     if (evaluations <= 1.5 * count) return !(is_far && reads_more_than_it_holds(site));

@@ -11,9 +11,9 @@ namespace toposc::tensor {
 struct Machine {
   int threads = 1;
   int vector_bytes = 32;
-  bool packs_weights = true;    // In panels one vector wide.
-  bool masks_operands = false;  // A contraction pads its operands as it loads them, at little cost.
-  double cross_lane_cost = 8;   // Vector instructions to sum a vector's lanes.
+  bool packs_weights = true;     // In panels one vector wide.
+  bool stages_operands = false;  // A contraction copies them anyway, and so can pad or widen them.
+  double cross_lane_cost = 8;    // Vector instructions to sum a vector's lanes.
   int64_t private_cache_bytes = 512 << 10;
   int64_t shared_cache_bytes = 8 << 20;
   double operations_per_second = 5e10;  // Lane operations; a multiply-add is one.

@@ -12,7 +12,7 @@ namespace toposc::testing {
 namespace {
 
 // An operand that lies between two f16s may be rounded to either, by the last bits of the sum that made it.
-double tolerance_of(DType precision) { return precision == DType::F16 ? 2e-3 : 2e-2; }
+double tolerance_of(DType precision) { return precision == DType::BF16 ? 2e-2 : 2e-3; }
 
 // Gives how many of its launches use matrices.
 int check_rounded(TestGraph& test) {
@@ -42,6 +42,14 @@ TEST_CASE("at a lower precision fixed weights are stored rounded, and convolutio
     CHECK(check_rounded(test) == if_device_has_matrices(precision, 2));
     CHECK(2 * test.plan({.device = Device::Vulkan}).bytes_in(Space::Weight) == single_bytes);
   }
+}
+
+TEST_CASE("a graph that is itself f16 multiplies on matrices, with no wider copy") {
+  TestGraph test;
+  test.float_dtype = DType::F16;
+  test.output(test.call("matmul", {test.input({128, 64}), test.input({64, 200})}));
+  CHECK(test.plan({.device = Device::Vulkan}).bytes_in(Space::Arena) == 0);
+  CHECK(check_rounded(test) == if_device_has_matrices(DType::F16, 1));
 }
 
 TEST_CASE("at a lower precision attention is still fused, uses matrices, and hides what is masked") {
