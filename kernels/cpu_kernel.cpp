@@ -135,7 +135,8 @@ int64_t cpu_reduction_pieces(int64_t outputs, int64_t length, bool is_contractio
   int64_t pieces = ceil_div(length, kLongestSum);
   if (threads > 1 && outputs < tile_outputs * threads && outputs * length >= kLeastSharedWork &&
       length >= 64 * threads) {
-    pieces = round_up(pieces, threads);
+    pieces =
+        round_up(std::max(pieces, std::min(ceil_div(tile_outputs * threads, outputs), length / 64)), threads);
   }
   return pieces;
 }

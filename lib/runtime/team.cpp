@@ -9,6 +9,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/error.h"
 #include "base/shape.h"
 
 namespace toposc {
@@ -78,9 +79,9 @@ Team::Team(int threads, std::function<void(Member&)> script)
     : script_(std::move(script)), progress_(threads) {
   try {
     for (int thread = 1; thread < threads; ++thread) threads_.emplace_back([this, thread] { serve(thread); });
-  } catch (...) {
+  } catch (const std::system_error& error) {
     close();
-    throw;
+    fail("cannot start ", threads, " threads: ", error.what());
   }
 }
 

@@ -128,6 +128,21 @@ TEST_CASE("wide 3x3 convolutions take fewer multiplications, and match the refer
   net.check_against_reference({.threads = 2});
 }
 
+TEST_CASE("a budget a little under that plan gives up some of the larger weights, and not all") {
+  TestGraph net;
+  Value x = net.input({1, 96, 16, 16});
+  for (int layer = 0; layer < 4; ++layer) x = net.call("tanh", {convolve(net, x, 96, 3) / 32});
+  net.output(x);
+  CompileOptions options = {.target = "x86-64-v4", .threads = 2};
+  const Plan lean = net.plan(options);
+  options.budget_bytes = lean.total_bytes() - lean.bytes_in(Space::Arena);
+  const Plan fitted = net.plan(options);
+  options.budget_bytes = 1;
+  CHECK(fitted.total_bytes() <= fitted.budget_bytes);
+  CHECK(flops_of(fitted) > flops_of(lean));
+  CHECK(fitted.bytes_in(Space::Weight) > net.plan(options).bytes_in(Space::Weight));
+}
+
 TEST_CASE("causal attention over a long sequence never holds its scores, and matches the reference") {
   for (const int64_t length : {700, 1024}) {
     TestGraph net;
@@ -196,6 +211,15 @@ TEST_CASE("a layer with its bias, activation and residual is one launch") {
   const Plan plan = net.plan();
   CHECK(plan.launches.size() == 1);
   CHECK(plan.bytes_in(Space::Arena) == 0);
+}
+
+TEST_CASE("a long sum is cut once, however many threads share it") {
+  for (const int threads : {2, 3, 16}) {
+    TestGraph net;
+    net.output(net.call("sum", {net.input({500'009})}));
+    CHECK(net.plan({.target = "x86-64-v4", .threads = threads}).launches.size() == 2);
+    net.check_against_reference({.threads = threads}, 1e-3);
+  }
 }
 
 TEST_CASE("equal layers share one kernel") {
