@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,14 @@ def pytorch(case: Case, mode: str) -> Callable[[], Loaded]:
     return lambda: Loaded(lambda: Finished(step()))
 
 
+def iree(case: Case) -> Callable[[], Loaded]:
+    from iree.runtime import array_interop
+
+    # Or IREE 3.14 would fetch a result straight into host memory, which Vulkan refuses as unaligned.
+    array_interop.BufferCompatibility = SimpleNamespace(IMPORTABLE=0)
+    return peers.iree(case, "vulkan")
+
+
 def ncnn(case: Case) -> Callable[[], Loaded]:
     """It has no axis for a batch. Its Python interface copies the inputs and the output in each step."""
     import ncnn
@@ -149,7 +158,7 @@ def ncnn(case: Case) -> Callable[[], Loaded]:
     return lambda: Loaded(step)
 
 
-VULKAN_PEERS = {"iree": partial(peers.iree, driver="vulkan"), "ncnn": ncnn}
+VULKAN_PEERS = {"iree": iree, "ncnn": ncnn}
 PREPARERS = {mode: partial(pytorch, mode=mode) for mode in TORCH_MODES} | VULKAN_PEERS
 loaded: dict[str, Loaded] = {}  # What this process has ready to time.
 

@@ -67,10 +67,13 @@ def goals(record: Record, names: list[str]) -> list[dict[str, str]]:
     rows = []
     for kind, training in ("Inference", False), ("Training", True):
         chosen = [name for name in names if name not in LIMITS and name.startswith("train-") == training]
-        for rival, modes, least in ("PyTorch eager", (EAGER,), 2), ("the best of PyTorch", TORCH_MODES, 1):
-            ratios = [min(ratio, CAP) for name in chosen if (ratio := record.speed(name, modes))]
+        for rival, modes, factor in ("PyTorch eager", (EAGER,), 2), ("the best of PyTorch", TORCH_MODES, 1):
+            timed = [name for name in chosen if modes[-1] in record.seconds.get(name, {})]
+            ratios = [min(ratio, CAP) for name in timed if (ratio := record.speed(name, modes))]
             title = f"{kind} against {rival}, over {len(ratios)} of {len(chosen)} workloads"
-            rows.append(goal(title, geometric_mean(ratios) if ratios else None, least, "{:.2f}x"))
+            rows.append(goal(title, geometric_mean(ratios) if ratios else None, factor, "{:.2f}x"))
+            if 0 < len(ratios) < len(chosen):
+                rows[-1]["Verdict"] += " so far"
     for name, dtype, least in ("product", "f32", 0.85), ("product-f16", "f16", 0.6):
         title = f"A {record.size}-cubed product in {dtype}, against PyTorch's"
         rows.append(goal(title, record.speed(name, TORCH_MODES), least, "{:.0%}"))
