@@ -13,6 +13,7 @@ TEST_CASE("random graphs match the reference on any target, thread count and bud
   for (const CpuTarget& target : cpu_targets()) {
     if (runs_here(target) && device_under_test() == Device::Cpu) targets.emplace_back(target.name);
   }
+  if (device_under_test() == Device::Vulkan) targets = {"vulkan1.3", "vulkan1.3,cores=1"};
   targets.emplace_back();
   for (auto [seed, last] = seed_range(device_under_test() == Device::Cpu ? 250 : 60); seed <= last; ++seed) {
     CAPTURE(seed);
