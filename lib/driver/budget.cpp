@@ -4,11 +4,11 @@
 #include "driver/budget.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <set>
 
 #include "base/lists.h"
+#include "driver/strategies.h"
 #include "runtime/team.h"
 
 namespace toposc {
@@ -21,34 +21,11 @@ constexpr int64_t kNegligibleArena = 256 << 10;
 constexpr int64_t kLeanEffort = 4'000;
 constexpr int64_t kBudgetEffort = 40'000;
 
-struct Mix {
-  // How much of the way down to a budget is left to tiles, on a logarithmic scale.
-  double tiled_share = 0;
-  double left_by_inner_tiles = 0.85;
-};
-// The likeliest come first. Those after kMixesWithoutRecomputing differ from them only in what they
-// recompute.
-constexpr std::array<Mix, 14> kMixes = {{{0},
-                                         {1},
-                                         {1, 0.25},
-                                         {1, 0.5},
-                                         {0.5},
-                                         {0.5, 0.25},
-                                         {0.25},
-                                         {0.75},
-                                         {0.375},
-                                         {0.625},
-                                         {0.125},
-                                         {0.875},
-                                         {0.3125},
-                                         {0.4375}}};
-constexpr size_t kMixesWithoutRecomputing = 4;
 // The passes see neither scratch nor reuse in place, so a miss is corrected, up to this many times in all.
 constexpr int kMostAims = 3;
+// For the smallest plan, when nothing fits.
 constexpr size_t kFrugalMixes = 6;
 constexpr int kFrugalSteps = 4;
-// Against the fair price of a byte.
-constexpr double kDearestRecomputing = 1024;
 
 struct Try {
   Strategy strategy;
@@ -95,12 +72,12 @@ class PlanSearch {
         stages_(std::ssize(program.body) + 1) {}
 
   Try run() const {
-    std::vector<Strategy> strategies =
-        affordable({lean_strategy(1), lean_strategy(2), lean_strategy(0.25), lean_strategy(5)}, kLeanEffort);
+    std::vector<Strategy> strategies = affordable(lean_strategies(outline_), kLeanEffort);
     const auto lean_count = std::ssize(strategies);
     // A huge graph's first aim runs beside its lean try, so it has to guess what lies outside the arena.
     const int64_t room = budget_ - outline_.outside_bytes;
-    if (is_huge() && room > 0) strategies.push_back(strategy_for(blind_target(room), kMixes[0], 0));
+    if (is_huge() && room > 0)
+      strategies.push_back(aimed_strategy(outline_, blind_target(room), mixes_[0], 0));
     std::vector<Try> tries = attempt_all(strategies);
     Try& lean = *std::ranges::min_element(tries.begin(), tries.begin() + lean_count, {}, &Try::lean_cost);
     if (budget_ == 0) return std::move(lean);
@@ -122,16 +99,14 @@ class PlanSearch {
   // for.
   Try within_budget(const Try& lean, const std::vector<Try>& first_tries) const {
     const auto is_fit = [&](const Try& candidate) { return fits(candidate); };
-    const auto rank = [&](const Try& candidate) {
-      return std::pair(std::max(candidate.bytes(), budget_), candidate.seconds());
-    };
     if (is_huge() && fits(first_tries.back())) return first_tries.back();
-    std::vector<Try> tries = is_huge() ? std::vector<Try>() : priced_tries();
-    append(tries, first_tries);
+    std::vector<Try> tries = first_tries;
+    if (!is_huge()) append(tries, attempt_all(affordable(dear_strategies(outline_), kBudgetEffort / 4)));
     for (const std::vector<Try>& aimed : {aimed_tries(lean), tries_with_smaller_weights(lean)})
       std::ranges::copy_if(aimed, std::back_inserter(tries), is_fit);
     if (std::ranges::none_of(tries, is_fit)) append(tries, frugal_tries(lean));
-    return std::move(*std::ranges::min_element(tries, {}, rank));
+    return std::move(
+        *std::ranges::min_element(tries, {}, [&](const Try& candidate) { return rank(candidate); }));
   }
 
   Try attempt(const Strategy& strategy) const { return {strategy, place(program_, strategy, settings_, {})}; }
@@ -147,22 +122,6 @@ class PlanSearch {
     return tries;
   }
 
-  // Recomputing is a sure loss of time, where tiles often gain some.
-  Strategy lean_strategy(double factor) const {
-    return {{0, factor * outline_.fair_byte_price / 2}, {0, factor * outline_.fair_byte_price}, factor >= 1};
-  }
-
-  // A price on every byte near the peak sometimes finds what a target's rough count of bytes rules out.
-  std::vector<Try> priced_tries() const {
-    std::vector<Strategy> strategies;
-    for (const double factor : {16, 64, 8, 256, 32, 4096}) {
-      for (const double recomputing : {1.0, std::min(factor, 32.0) / 4})
-        strategies.push_back({lean_strategy(recomputing).recomputing, lean_strategy(factor).tiling, true,
-                              factor > 64 ? 0 : INT64_MAX});
-    }
-    return attempt_all(affordable(std::move(strategies), kBudgetEffort / 4));
-  }
-
   std::vector<Try> tries_with_smaller_weights(const Try& lean) const {
     const auto is_prepared = [](const Plan::Weight& weight) { return weight.prepare != nullptr; };
     if (std::ranges::none_of(lean.scheduled.plan.weights, is_prepared)) return {};
@@ -176,17 +135,6 @@ class PlanSearch {
     return tries;
   }
 
-  Strategy strategy_for(int64_t target, const Mix& mix, int64_t extra_weight_bytes) const {
-    const double way = std::max(1.0, static_cast<double>(outline_.peak_bytes) / static_cast<double>(target));
-    const auto before_tiling =
-        static_cast<int64_t>(static_cast<double>(target) * std::pow(way, mix.tiled_share));
-    const tensor::MemoryGoal recomputing = {before_tiling, kDearestRecomputing * outline_.fair_byte_price};
-    return {mix.tiled_share < 1 ? recomputing : lean_strategy(1).recomputing,
-            {target, outline_.fair_byte_price, mix.left_by_inner_tiles},
-            true,
-            extra_weight_bytes};
-  }
-
   // Gives each of the first mixes that the effort allows up to `most_turns` tries.
   std::vector<Try> for_mixes(size_t most_mixes, int64_t most_turns,
                              const std::function<Try(const Mix&, int64_t turns)>& search) const {
@@ -197,27 +145,35 @@ class PlanSearch {
       const size_t first = tries.size();
       tries.resize(std::min<size_t>({count, most_mixes, static_cast<size_t>(most_tries / turns)}));
       for_each_in_parallel(tries.size() - first,
-                           [&](size_t i) { tries[first + i] = search(kMixes[first + i], turns); });
+                           [&](size_t i) { tries[first + i] = search(mixes_[first + i], turns); });
     };
-    go_up_to(kMixesWithoutRecomputing);
-    if (std::ranges::any_of(tries[0].scheduled.plan.launches, &Launch::recomputed)) go_up_to(kMixes.size());
+    go_up_to(kBasicMixes);
+    if (std::ranges::any_of(tries[0].scheduled.plan.launches, &Launch::recomputed)) go_up_to(mixes_.size());
     return tries;
   }
 
-  // The first try that fits, or else the last.
+  // Nearer the budget first, and then faster.
+  std::pair<int64_t, double> rank(const Try& candidate) const {
+    return {std::max(candidate.bytes(), budget_), candidate.seconds()};
+  }
+
+  // Aims lower each time, even after a hit: the passes' models are rough, so that can also give a faster
+  // plan.
   Try aim(const Try& start, const Mix& mix, int64_t aims) const {
     const int64_t arena_budget = budget_ - (start.bytes() - start.arena());
     int64_t target = aims == 1 ? blind_target(arena_budget) : arena_budget;
-    for (int64_t done = 1;; ++done) {
-      Try next = attempt(strategy_for(target, mix, start.strategy.extra_weight_bytes));
-      target -= std::min(next.bytes() - budget_, target / 4) + (done * done * target / 32);
-      if (fits(next) || done == aims || target <= 0) return next;
+    std::optional<Try> best;
+    for (int64_t done = 1; done <= aims && target > 0; ++done) {
+      Try next = attempt(aimed_strategy(outline_, target, mix, start.strategy.extra_weight_bytes));
+      target -= std::clamp<int64_t>(next.bytes() - budget_, 0, target / 4) + (done * done * target / 32);
+      if (!best || rank(next) < rank(*best)) best = std::move(next);
     }
+    return std::move(best).value_or(start);
   }
 
   std::vector<Try> aimed_tries(const Try& start) const {
     if (fits(start) || start.bytes() - start.arena() >= budget_) return {start};
-    return for_mixes(kMixes.size(), kMostAims,
+    return for_mixes(mixes_.size(), kMostAims,
                      [&](const Mix& mix, int64_t aims) { return aim(start, mix, aims); });
   }
 
@@ -228,12 +184,13 @@ class PlanSearch {
     std::optional<Try> smallest;
     for (int64_t step = 0; step < steps; ++step) {
       const double target = std::sqrt(met * missed);
-      Try next = attempt(strategy_for(static_cast<int64_t>(target) + 1, mix, 0));
+      Try next = attempt(aimed_strategy(outline_, static_cast<int64_t>(target) + 1, mix, 0));
       met = std::min(met, static_cast<double>(next.arena()));
-      if (met > 1.2 * target)
+      if (met > 1.2 * target) {
         missed = std::max(target, met / 2);
-      else
+      } else {
         met = std::min(met, target);
+      }
       if (!smallest || next.bytes() < smallest->bytes()) smallest = std::move(next);
     }
     return std::move(smallest).value_or(lean);
@@ -249,6 +206,7 @@ class PlanSearch {
   int64_t budget_;
   tensor::Outline outline_;
   int64_t stages_;
+  std::vector<Mix> mixes_ = mixes();
 };
 
 }  // namespace

@@ -26,9 +26,10 @@ void require_within_budget(const Plan& plan, const Graph& graph) {
 std::vector<CurvePoint> trade_off_curve(int points_between, const std::function<Plan(int64_t)>& plan_within) {
   const auto point_at = [&](int64_t budget) {
     const Plan plan = plan_within(budget);
-    return CurvePoint{plan.total_bytes(), plan.bytes_in(Space::Arena), plan.estimated_seconds()};
+    return CurvePoint{plan.total_bytes(), plan.bytes_in(Space::Arena), plan.estimated_seconds(),
+                      budget > 0 ? budget : plan.total_bytes()};
   };
-  std::vector<CurvePoint> points = {point_at(0), point_at(1)};
+  std::vector<CurvePoint> points = {point_at(0), point_at(plan_within(1).total_bytes())};
   const int64_t smallest = points.back().total_bytes;
   // Time rises fastest near the smallest plan, so the points draw closer there.
   int64_t excess = points.front().total_bytes - smallest;

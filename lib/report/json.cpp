@@ -180,6 +180,7 @@ std::string point_json(const CurvePoint& point) {
       .integer("total_bytes", point.total_bytes)
       .integer("arena_bytes", point.arena_bytes)
       .milliseconds("estimated_ms", point.estimated_seconds)
+      .integer("budget_bytes", point.budget_bytes)
       .str();
 }
 

@@ -92,6 +92,7 @@ struct CurvePoint {
   int64_t total_bytes = 0;
   int64_t arena_bytes = 0;
   double estimated_seconds = 0;
+  int64_t budget_bytes = 0;  // That gives this plan.
 };
 
 struct Report {

@@ -150,7 +150,7 @@ std::string curve_table(const Report& report) {
   table.add({"budget", "total", "arena", "estimated time", "slower by"});
   for (const CurvePoint& point : report.curve) {
     const double fastest = report.curve.front().estimated_seconds;
-    table.add({cat(point.total_bytes), format_bytes(point.total_bytes), format_bytes(point.arena_bytes),
+    table.add({cat(point.budget_bytes), format_bytes(point.total_bytes), format_bytes(point.arena_bytes),
                format_seconds(point.estimated_seconds),
                format_percent(point.estimated_seconds - fastest, fastest)});
   }

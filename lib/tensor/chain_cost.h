@@ -49,7 +49,4 @@ class ChainCost {
   std::unordered_map<ValueId, double> weighed_bytes_;
 };
 
-// The time that one thread takes for the stage when its operands are in cache.
-double stage_seconds(const Program& program, const Machine& machine, const Nest& nest);
-
 }  // namespace toposc::tensor

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "base/lists.h"
-#include "tensor/chain_cost.h"
+#include "tensor/cost.h"
 
 namespace toposc::tensor {
 namespace {

@@ -5,53 +5,22 @@
 #include <array>
 #include <bit>
 #include <cmath>
-#include <cstring>
 
 #include "base/lists.h"
 #include "tensor/axes.h"
-
 #include "tensor/dataflow.h"
 #include "tensor/passes.h"
+#include "tensor/winograd_transform.h"
 
 namespace toposc::tensor {
 namespace {
 
-constexpr int64_t kTaps = 3;
+using winograd::kTaps;
+using winograd::Matrix;
+using winograd::Transform;
+
 // Operations for each element: the masks, and an activation.
 constexpr double kCostliestPadding = 12;
-
-using Matrix = std::vector<std::vector<double>>;
-
-struct Transform {
-  int64_t patch;  // m
-  Matrix input;
-  Matrix filter;
-  Matrix output;
-
-  int64_t points() const { return patch + kTaps - 1; }
-};
-
-// Interpolation at 0, 1, -1 and infinity, and for the larger also at 2 and -2.
-const std::array<Transform, 2> kTransforms = {{
-    {2,
-     {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
-     {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}},
-     {{1, 1, 1, 0}, {0, 1, -1, -1}}},
-    {4,
-     {{4, 0, -5, 0, 1, 0},
-      {0, -4, -4, 1, 1, 0},
-      {0, 4, -4, -1, 1, 0},
-      {0, -2, -1, 2, 1, 0},
-      {0, 2, -1, -2, 1, 0},
-      {0, 4, 0, -5, 0, 1}},
-     {{1. / 4, 0, 0},
-      {-1. / 6, -1. / 6, -1. / 6},
-      {-1. / 6, 1. / 6, -1. / 6},
-      {1. / 24, 1. / 12, 1. / 6},
-      {1. / 24, -1. / 12, 1. / 6},
-      {0, 0, 1}},
-     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}}},
-}};
 
 // The axes of a stage that is a dense 3x3 convolution with a stride of one.
 struct Convolution {
@@ -126,7 +95,7 @@ Choice best_transform(const Machine& machine, const Nest& nest, const Convolutio
   };
   const double direct = seconds(static_cast<double>(nest.points()), kTaps * kTaps * channels);
   Choice best = {nullptr, direct - (direct / kLeastGain)};
-  for (const Transform& transform : kTransforms) {
+  for (const Transform& transform : winograd::kTransforms) {
     const auto points = static_cast<double>(transform.points() * transform.points());
     double patches = 1;
     for (const int axis : convolution.batch) patches *= extent(axis);
@@ -140,43 +109,6 @@ Choice best_transform(const Machine& machine, const Nest& nest, const Convolutio
               static_cast<int64_t>((points - (kTaps * kTaps)) * channels * sizeof(float))};
   }
   return best;
-}
-
-// From a filter whose elements lie at those strides for (out, in, row, column), gives [point, out, in].
-Tensor transformed_filter(const Tensor& filter, const Transform& transform, const Shape& shape,
-                          std::array<int64_t, 5> strides_and_start) {
-  const auto [out_stride, in_stride, row_stride, column_stride, start] = strides_and_start;
-  const int64_t points = transform.points();
-  const int64_t inputs = shape[2];
-  const Tensor result({DType::F32, shape});
-  auto* target = reinterpret_cast<float*>(result.data());
-  std::vector<float> taps(kTaps * kTaps * inputs);
-  std::vector<float> half(kTaps * inputs);
-  const auto combine = [](const std::vector<double>& row, const float* from, int64_t stride, float* to,
-                          int64_t count) {
-    const std::array weights = {static_cast<float>(row[0]), static_cast<float>(row[1]),
-                                static_cast<float>(row[2])};
-    for (int64_t i = 0; i < count; ++i)
-      to[i] =
-          (weights[0] * from[i]) + (weights[1] * from[stride + i]) + (weights[2] * from[(2 * stride) + i]);
-  };
-  for (int64_t out = 0; out < shape[1]; ++out) {
-    for (int64_t tap = 0; tap < kTaps * kTaps; ++tap) {
-      const int64_t first =
-          start + (out * out_stride) + (tap / kTaps * row_stride) + (tap % kTaps * column_stride);
-      for (int64_t in = 0; in < inputs; ++in)
-        std::memcpy(&taps[(tap * inputs) + in], filter.data() + ((first + (in * in_stride)) * sizeof(float)),
-                    sizeof(float));
-    }
-    for (int64_t row = 0; row < points; ++row) {
-      combine(transform.filter[row], taps.data(), kTaps * inputs, half.data(), kTaps * inputs);
-      for (int64_t column = 0; column < points; ++column) {
-        combine(transform.filter[column], half.data(), inputs,
-                target + (((((row * points) + column) * shape[1]) + out) * inputs), inputs);
-      }
-    }
-  }
-  return result;
 }
 
 // The three stages share their first axes: the batch, the patch's row and column, and a channel.

@@ -34,6 +34,7 @@ TEST_CASE("the curve runs from the fastest plan to the smallest, and drops those
   std::vector<int64_t> totals(curve.size());
   std::ranges::transform(curve, totals.begin(), &CurvePoint::total_bytes);
   CHECK(totals == std::vector<int64_t>{1000, 300, 100});
+  CHECK(curve.back().budget_bytes == 100);
 }
 
 TEST_CASE("the largest size that fits is found from any start, among sizes that are valid") {
