@@ -35,7 +35,7 @@ class MatrixProduct : public GpuProduct {
 
   void put_row(int row, const Side& terms, std::span<const loop::Value> values) override {
     const int pitch = tiles_.pitch(rows);
-    const Number place = (rows.thread * pitch) + (terms.thread * (terms.run / 2));
+    const Number place = (rows.thread * pitch) + (terms.thread * writer_.index(terms.run / 2));
     for (int slot = 0; slot < terms.registers; slot += 2) {
       store(place, rows.start + (rows.offset_of(row) * pitch) + (terms.offset_of(slot) / 2),
             builder_.pair(values[slot], values[slot + 1]));
@@ -84,7 +84,7 @@ class MatrixProduct : public GpuProduct {
   }
 
   void multiply_slab(Number slab, Number buffer) override {
-    const Number row_origin = rows.resident_terms != 0 ? slab * (tiles_.depth / 2) : buffer;
+    const Number row_origin = rows.resident_terms != 0 ? slab * writer_.index(tiles_.depth / 2) : buffer;
     for (int term = 0; term < tiles_.depth; term += shape_.depth) {
       const std::vector<loop::Value> lefts = load_matrices(MatrixRole::Left, row_origin, term);
       const std::vector<loop::Value> rights = load_matrices(MatrixRole::Right, buffer, term);

@@ -106,7 +106,8 @@ Number GpuProduct::take_tile(Side& side, Number workgroup) const {
 }
 
 Number GpuProduct::move_to(const Side& side, int slot) const {
-  const Number run = (side.tile * (side.size() / side.run)) + side.thread + (slot / side.run * side.threads);
+  const Number run = (side.tile * writer_.index(side.size() / side.run)) + side.thread +
+                     writer_.index(slot / side.run * side.threads);
   return writer_.move(side.axis, run, {side.run, slot % side.run}, side.size());
 }
 
@@ -153,7 +154,7 @@ void GpuProduct::fetch(const Side& side, Number slab, int64_t block, std::vector
     Fetched& run =
         fetched.emplace_back(Fetched{&side, {own_line, first / in_line}, {own_run, first % in_line}});
     run.is_due = count < threads ? thread() < count : writer_.truth();
-    const Number line = own_line + (first / in_line);
+    const Number line = own_line + writer_.index(first / in_line);
     const Number number = own_run + (first % in_line);
     for (int offset = 0; offset < length; ++offset) {
       if (side.runs_along_depth) {

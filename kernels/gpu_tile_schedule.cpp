@@ -254,7 +254,7 @@ void add_tile_schedules(const Algebra& algebra, const Nest& nest, const GpuTarge
           return shape_tile(shaper, rows, columns, workgroup_size, depth, buffers) &&
                  fits_in_shared(target, workgroup_size, int64_t{element_bytes} * shaper.tiles.shared_count());
         };
-        if (!(length > depth && fits(2)) && !fits(1)) continue;
+        if ((length <= depth || !fits(2)) && !fits(1)) continue;
         const int64_t storing = rows * columns / workgroup_size * per_store;
         schedules.push_back(schedule_of(nest, shaper.tiles, shaper.instructions(length) + storing, target));
       }
