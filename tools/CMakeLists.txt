@@ -16,7 +16,7 @@ install(TARGETS toposc EXPORT toposc)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/graph.schema.json DESTINATION ${data})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/toposc.bash RENAME toposc
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(PROGRAMS fashion_mnist.py generate.py npy.py text_rows.py DESTINATION ${data}/tools)
+install(PROGRAMS fashion_mnist.py generate.py npy.py run_stablehlo.py text_rows.py DESTINATION ${data}/tools)
 install(DIRECTORY examples DESTINATION ${data}/tools USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 add_subdirectory(pack)

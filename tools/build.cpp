@@ -31,6 +31,7 @@ std::string save_plan(Model& model, const std::filesystem::path& output) {
 void prepare_object(ModelOptions& options, const std::filesystem::path& output) {
   if (options.compile.device != Device::Cpu || options.compile.threads > 1 || options.graph.distributed)
     fail_usage("an object runs on one thread of a CPU; for more, build a plan and use the runtime library");
+  if (options.graph.distributed) fail_usage("an object cannot be distributed");
   options.device_is_given = true;
   object::check_destination(output);
 }

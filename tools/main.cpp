@@ -7,6 +7,7 @@
 #include "frontend/syntax.h"
 #include "planfile/plan_file.h"
 #include "report/report.h"
+#include "stablehlo/export.h"
 #include "train/checkpoint.h"
 
 namespace toposc {
@@ -30,7 +31,8 @@ std::string version_text() {
   const std::string_view llvm = cpu::llvm_version();
   return cat("toposc " TOPOSC_VERSION "\n", llvm.empty() ? "built without LLVM" : "LLVM ", llvm,
              "\nformats: graph ", frontend::kGraphFormatVersion, ", plan ", kPlanFormatVersion,
-             ", checkpoint ", kCheckpointVersion, ", report ", report::kFormatVersion);
+             ", checkpoint ", kCheckpointVersion, ", report ", report::kFormatVersion, ", StableHLO layout ",
+             stablehlo::kFormatVersion);
 }
 
 ExitStatus report_failure(const Error& error) {

@@ -47,6 +47,9 @@ class TrainCommand : public Command {
       fail_usage("--resume and --checkpoint-every need --checkpoint FILE");
     options_.graph.purpose = Purpose::Training;
     if (options_.graph.distributed) return run_as_rank();
+    if (const char* ranks = std::getenv("OMPI_COMM_WORLD_SIZE");
+        ranks != nullptr && ranks != std::string_view("1"))
+      std::cerr << "note: without --distributed, each of mpirun's processes trains alone\n";
     Ranks alone;
     run_on(alone);
   }

@@ -83,15 +83,14 @@ class Trainer {
   Metadata run_notes() const {
     const Optimizer::Kind optimizer =
         model_.file().train_config(model_.options().graph.train).settings.optimizer.kind;
-    Metadata notes = {{"seed", cat(model_.seed())},
-                      {"number of rows", cat(dataset_.rows())},
-                      {"batch size", cat(dataset_.step_rows())},
-                      {"number of batches", cat(dataset_.steps())},
-                      {"order of rows", job_.shuffle ? "shuffled" : "fixed"},
-                      {"optimizer", std::string(Optimizer::kNames[static_cast<size_t>(optimizer)])}};
-    if (ranks_.count() > 1 && !states_of_one_rank(model_.graph()).empty())
-      notes["number of ranks"] = cat(ranks_.count());
-    return notes;
+    const bool states_differ = ranks_.count() > 1 && !states_of_one_rank(model_.graph()).empty();
+    return {{"seed", cat(model_.seed())},
+            {"number of rows", cat(dataset_.rows())},
+            {"batch size", cat(dataset_.step_rows())},
+            {"number of batches", cat(dataset_.steps())},
+            {"number of ranks with a state of their own", cat(states_differ ? ranks_.count() : 0)},
+            {"order of rows", job_.shuffle ? "shuffled" : "fixed"},
+            {"optimizer", std::string(Optimizer::kNames[static_cast<size_t>(optimizer)])}};
   }
 
   Checkpoint last_checkpoint() const {
