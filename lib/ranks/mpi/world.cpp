@@ -1,4 +1,5 @@
 // MPI's default handler ends the job on any error, so no status is checked.
+#include <malloc.h>
 #include <mpi.h>
 #include <sched.h>
 
@@ -10,7 +11,7 @@
 namespace toposc {
 namespace {
 
-// MPI allocates a copy of whatever it is summing, which no plan counts. So sums go a few pieces at a time.
+// Summing takes copies of what is summed, which no plan counts. So sums go a few pieces at a time.
 constexpr int64_t kPieceBytes = 1 << 20;
 constexpr size_t kPiecesAtOnce = 2;
 
@@ -39,6 +40,9 @@ int count_neighbours() {
 class MpiWorld final : public Ranks {
  public:
   MpiWorld() {
+    // Otherwise each of MPI's copies is mapped afresh, and its page faults take longer than the sum.
+    mallopt(M_MMAP_THRESHOLD, 2 * kPieceBytes);
+    mallopt(M_TRIM_THRESHOLD, 8 * kPieceBytes);
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
@@ -67,19 +71,14 @@ class MpiWorld final : public Ranks {
   void start_sum(const Type& type, std::byte* data) override {
     for (int64_t at = 0; at < type.bytes(); at += kPieceBytes) {
       const int64_t bytes = std::min(kPieceBytes, type.bytes() - at);
-      pieces_.push_back({data + at, static_cast<int>(bytes / size_of(type.dtype)),
-                         type.dtype == DType::F64 ? MPI_DOUBLE : MPI_FLOAT, at + bytes == type.bytes()});
+      pieces_.push_back({{data + at, data + at + bytes}, type.dtype, at + bytes == type.bytes()});
     }
     ++unfinished_;
   }
 
   size_t advance() override {
     while (!pieces_.empty()) {
-      for (; travelling_ < std::min(kPiecesAtOnce, pieces_.size()); ++travelling_) {
-        Piece& piece = pieces_[travelling_];
-        MPI_Iallreduce(MPI_IN_PLACE, piece.data, piece.count, piece.type, MPI_SUM, MPI_COMM_WORLD,
-                       &piece.request);
-      }
+      for (; travelling_ < std::min(kPiecesAtOnce, pieces_.size()); ++travelling_) send(pieces_[travelling_]);
       int is_done = 0;
       MPI_Test(&pieces_.front().request, &is_done, MPI_STATUS_IGNORE);
       if (is_done == 0) break;
@@ -92,12 +91,20 @@ class MpiWorld final : public Ranks {
 
  private:
   struct Piece {
-    std::byte* data;
-    int count;
-    MPI_Datatype type;
+    std::span<std::byte> bytes;
+    DType dtype;
     bool is_last;  // Of its sum.
     MPI_Request request = MPI_REQUEST_NULL;
+    std::vector<std::byte> copy;
   };
+
+  // Open MPI sums in place only by a tree, whose root's traffic grows with the number of ranks.
+  static void send(Piece& piece) {
+    piece.copy.assign(piece.bytes.begin(), piece.bytes.end());
+    MPI_Iallreduce(
+        piece.copy.data(), piece.bytes.data(), static_cast<int>(piece.bytes.size() / size_of(piece.dtype)),
+        piece.dtype == DType::F64 ? MPI_DOUBLE : MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD, &piece.request);
+  }
 
   int rank_ = 0;
   int count_ = 1;
