@@ -55,13 +55,13 @@ RowValues rank_rows(Builder& builder) {
   const auto known = std::ranges::find_if(variables, [](const Variable& variable) {
     return variable.internal && variable.name == kRankRowsInput;
   });
-  const Tensor alone = RankRows().as_tensor();
+  const Type type = RankRows().as_tensor().type();
   const Value rows = known != variables.end()
                          ? builder.value(known->node)
                          : builder.declare({.name = std::string(kRankRowsInput),
                                             .internal = true,
-                                            .initial = [alone](uint64_t) { return alone; }},
-                                           alone.type());
+                                            .initial = [](uint64_t) { return RankRows().as_tensor(); }},
+                                           type);
   return {pick(rows, 0, 0), pick(rows, 0, 1), pick(rows, 0, 2)};
 }
 

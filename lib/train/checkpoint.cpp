@@ -18,7 +18,7 @@ std::optional<Tensor> value_from(Ranks& ranks, int from, const TensorMap& values
   const auto found = values.find(name);
   if (!ranks.any(ranks.rank() == from && found != values.end() && found->second.type() == type))
     return std::nullopt;
-  const Tensor value = ranks.rank() == from ? found->second : Tensor(type);
+  Tensor value = ranks.rank() == from ? found->second : Tensor(type);
   ranks.broadcast(value.bytes(), from);
   return value;
 }

@@ -39,7 +39,7 @@ class Exports : public Workshop {
   // A variable that has no first value is given one.
   void add(const std::string& name, Graph graph) {
     for (Variable& variable : graph.variables) {
-      const Type type = graph.type_of(variable.node);
+      const Type& type = graph.type_of(variable.node);
       if (!variable.initial)
         variable.initial = [type](uint64_t) {
           return tensor_of(cat(type, is_float(type.dtype) ? " -1 1" : " 0 5"));
