@@ -63,14 +63,16 @@ class Trainer {
     }
     bar.clear();
     log.flush();
-    if (step_ < total_steps_) {
+    const bool is_whole = step_ == total_steps_;
+    if (is_whole) {
+      save_results();
+    } else {
       std::cerr << "interrupted after step " << step_
                 << (job_.checkpoint.empty() ? "\n" : "; continue with --resume\n");
-      // The first rank to end takes the others with it.
-      ranks_.wait_for_all();
-      return "";
     }
-    save_results();
+    // A rank that a signal now ends takes the others with it.
+    ranks_.wait_for_all();
+    if (!is_whole) return "";
     return cat("trained ", step_ - first_step, " steps in ", std::fixed, std::setprecision(2), seconds(),
                " s", summary_.empty() ? "" : ": ", summary_);
   }
