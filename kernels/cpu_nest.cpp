@@ -285,6 +285,7 @@ class TaskEmitter {
       size_t terms;
       int64_t panel_column;
       int64_t live_lanes;
+      int64_t place;  // In a sliding window.
     };
     const int axis = reduced_.back();
     const int lanes = axis == tile_.vector_axis ? tile_.lanes : 1;
@@ -302,11 +303,16 @@ class TaskEmitter {
           std::vector<Expr> terms = tiles_.emitter().terms_of(reduction);
           if (tile_.packed) std::erase(terms, *tile_.packed);
           updates.push_back({accumulator++, exprs.size(), terms.size(),
-                             tile_.packed ? point[tile_.vector_axis] : 0, count - (tap * lanes)});
+                             tile_.packed ? point[tile_.vector_axis] : 0, count - (tap * lanes),
+                             tile_.slide ? (point[tile_.slide->axis] * tile_.slide->taps) + tap : 0});
           for (const Expr term : terms) exprs.push_back(at_point(term));
         }
       }
     }
+    // Each vector of a window is then used up as soon as it is loaded.
+    std::ranges::sort(updates, {}, [&](const Update& update) {
+      return std::tuple(update.place, tile_.slide ? update.accumulator % sum_count() : 0, update.first_term);
+    });
     tiles_.emitter().prepare(exprs);
     for (const Update& update : updates) {
       std::vector<Value> terms;

@@ -182,9 +182,25 @@ class TileSearch {
     if (!factors_) body_.push_back({~VariableSet{0}, static_cast<double>(nest_.reductions.size())});
     if (factors_) body_.back().variables = ~VariableSet{0};
     pack_cycles_ = 0;
+    slide_ = find_slide();
     try_unrolling(0, 0);
     if (axis >= 0 && factors_ && ((factors_->left_only | factors_->right_only) & only(axis)) != 0)
       try_packing();
+  }
+
+  std::optional<Slide> find_slide() const {
+    if (!factors_ || !is_vector(parallel_ & ~(factors_->left_only | factors_->right_only)))
+      return std::nullopt;
+    for (const Item& item : body_) {
+      const int64_t step = item.address ? algebra_.stride(*item.address, innermost_reduced_).value_or(0) : 0;
+      for (int axis = 0; step != 0 && axis < nest_.rank(); ++axis) {
+        const int64_t stride = algebra_.stride(*item.address, axis).value_or(0);
+        if ((parallel_ & only(axis)) != 0 && axis != tile_.vector_axis && stride != 0 && stride % step == 0 &&
+            std::abs(stride / step) < nest_.axes[innermost_reduced_].extent)
+          return Slide{axis, stride / step};
+      }
+    }
+    return std::nullopt;
   }
 
   void try_packing() {
@@ -263,11 +279,23 @@ class TileSearch {
     }
   };
 
+  int64_t copies_of(VariableSet variables) const {
+    const int64_t copies = tile_.points(variables);
+    if (!tile_.slide || (variables & only(tile_.slide->axis)) == 0 ||
+        (variables & only(innermost_reduced_)) == 0)
+      return copies;
+    const int64_t points = tile_.unroll[tile_.slide->axis];
+    const int64_t taps = tile_.unroll[innermost_reduced_];
+    return copies / (points * taps) * (((points - 1) * std::abs(tile_.slide->taps)) + taps);
+  }
+
   Issue issue_of(const std::vector<Item>& items, VariableSet unrolled, VariableSet must_vary) const {
     Issue issue;
     for (const Item& item : items) {
       if ((item.variables & must_vary) == 0) continue;
-      const auto copies = static_cast<double>(tile_.points(item.variables & unrolled));
+      const bool is_update = item.variables == ~VariableSet{0};
+      const auto copies =
+          static_cast<double>(is_update ? tile_.points(unrolled) : copies_of(item.variables & unrolled));
       const bool is_square = item.contiguous_axis >= 0 && tile_.unroll[item.contiguous_axis] == item.square &&
                              (unrolled & only(item.contiguous_axis)) != 0;
       issue.operations += copies * (is_square ? std::bit_width<uint64_t>(item.square) : item.operations);
@@ -280,7 +308,8 @@ class TileSearch {
     if (!factors_) return 2 * accumulators <= target_.vector_registers;
     const int64_t held = std::min(tile_.points(algebra_[factors_->left].variables & parallel_),
                                   tile_.points(algebra_[factors_->right].variables & parallel_));
-    return accumulators + held + 1 <= target_.vector_registers;
+    return accumulators + (held * (tile_.slide ? tile_.unroll[innermost_reduced_] : 1)) + 1 <=
+           target_.vector_registers;
   }
 
   // Rows of an operand that lie a multiple of a page apart share one set of the first-level cache, and a
@@ -291,7 +320,7 @@ class TileSearch {
       if (!item.address) continue;
       const int64_t step = std::abs(algebra_.stride(*item.address, innermost_reduced_).value_or(0));
       if (is_vector(item.variables) && step >= 256)
-        cycles += 0.25 * static_cast<double>(tile_.points(item.variables));
+        cycles += 0.25 * static_cast<double>(copies_of(item.variables));
       int64_t rivals = 1;
       for (int axis = 0; axis < nest_.rank(); ++axis) {
         const int64_t stride = axis == tile_.vector_axis ? item.vector_distance
@@ -321,7 +350,7 @@ class TileSearch {
       const bool is_reused = nest_.points(~item.variables) > tile_.points(~item.variables);
       const int64_t all_bytes = nest_.points(item.variables) * target_.vector_bytes / tile_.lanes;
       if ((is_reused ? bytes : all_bytes / 2) > target_.level1_bytes / 2)
-        cycles += kSecondLevelCycles * static_cast<double>(tile_.points(item.variables));
+        cycles += kSecondLevelCycles * static_cast<double>(copies_of(item.variables));
     }
     return cycles;
   }
@@ -341,6 +370,9 @@ class TileSearch {
     for (int axis = 0; axis < nest_.rank(); ++axis)
       ((reduced_ & only(axis)) != 0 ? steps : tiles) *= static_cast<double>(tile_.tiles_along(nest_, axis));
     const int64_t points = tile_.points(parallel_);
+    const bool slides =
+        slide_ && tile_.unroll[slide_->axis] > 1 && tile_.unroll[innermost_reduced_] > std::abs(slide_->taps);
+    tile_.slide = slides ? slide_ : std::nullopt;
     const Issue epilogue = issue_of(epilogue_, parallel_, ~VariableSet{0});
     double cycles = epilogue.cycles() + 1;
     // Without others to alternate with, a long chain of arithmetic waits on itself.
@@ -354,7 +386,7 @@ class TileSearch {
       if (!fits_registers(sums * tile_.chains)) return;
       const Issue step = issue_of(body_, ~VariableSet{0}, reduced_);
       // Unrolling the sum saves a contraction little, and costs compile time.
-      if (factors_ && taps > 1 && sums >= 8 && step.loads < step.operations) return;
+      if (factors_ && !slides && taps > 1 && sums >= 8 && step.loads < step.operations) return;
       code = points * taps > 1 ? step.instructions() : 0;
       const double waiting = kLatency * static_cast<double>(taps) / static_cast<double>(tile_.chains);
       cycles += steps * (std::max({step.cycles(), waiting, streaming_cycles()}) + 0.5 + cache_penalty()) + 16;
@@ -379,6 +411,7 @@ class TileSearch {
   bool is_heavy_;
   RegisterTile tile_;
   RegisterTile best_;
+  std::optional<Slide> slide_;
   std::vector<Item> body_;
   std::vector<Item> epilogue_;
   double pack_cycles_ = 0;  // For each vector along the vector axis.

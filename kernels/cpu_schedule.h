@@ -13,12 +13,20 @@
 
 namespace toposc::kernels {
 
+// A window, as in a depthwise convolution: one step along `axis` moves a load as far as `taps` taps do.
+struct Slide {
+  int axis = 0;
+  int64_t taps = 1;
+};
+
 struct RegisterTile {
   int vector_axis = -1;
   int lanes = 1;
   std::vector<int64_t> unroll;  // By axis; whole vectors along the vector axis.
   int64_t chains = 1;           // Separate sums along the innermost reduced axis, to hide latency.
   std::optional<expr::Expr> packed;
+  // If set, unrolled taps of neighbouring points share their loads, and the taps' weights stay in registers.
+  std::optional<Slide> slide;
   double cycles = 0;  // For the whole nest, on one thread.
 
   int64_t span(int axis) const { return unroll[axis] * (axis == vector_axis ? lanes : 1); }
