@@ -25,12 +25,12 @@ double seconds_alone(const expr::Kernel& kernel, const CpuSchedule& schedule) {
   const expr::Nest& nest = kernel.variants[0].nest;
   // Several loads of one tensor are mostly of neighbours, and share their lines.
   std::vector<int64_t> touched(kernel.arguments.size());
-  const auto note = [&](int argument, expr::VariableSet axes) {
-    touched[argument] += nest.points(axes) / (touched[argument] == 0 ? 1 : 4);
+  const auto note = [&](int argument, ListView<expr::Index> indices) {
+    touched[argument] += elements_reached(kernel.algebra, nest, indices) / (touched[argument] == 0 ? 1 : 4);
   };
   for (const expr::Expr load : nest.loads(kernel.algebra))
-    note(kernel.algebra[load].source, kernel.algebra[load].variables);
-  for (const expr::Store& store : nest.stores) note(store.target, kernel.algebra[store.indices[0]].variables);
+    note(kernel.algebra[load].source, kernel.algebra[load].indices);
+  for (const expr::Store& store : nest.stores) note(store.target, store.indices);
   double moving = 0;
   for (size_t i = 0; i < touched.size(); ++i) {
     const expr::Argument& argument = kernel.arguments[i];

@@ -14,8 +14,10 @@
 namespace toposc {
 namespace {
 
-// With no budget, a plan's cost is its time times its arena to this power: half the memory is worth 11%.
+// With no budget, a plan's cost is its time times its arena to a power: half the arena is worth 11% of the
+// time, or 16% where there are gradients, since the arena is then most of the memory.
 constexpr double kMemoryExponent = 0.15;
+constexpr double kMemoryExponentWithGradients = 0.22;
 constexpr int64_t kNegligibleArena = 256 << 10;
 // Bound the search, in tries times stages.
 constexpr int64_t kLeanEffort = 4'000;
@@ -34,9 +36,6 @@ struct Try {
   int64_t bytes() const { return scheduled.plan.total_bytes(); }
   int64_t arena() const { return scheduled.plan.bytes_in(Space::Arena); }
   double seconds() const { return scheduled.plan.estimated_seconds(); }
-  double lean_cost() const {
-    return seconds() * std::pow(static_cast<double>(arena() + kNegligibleArena), kMemoryExponent);
-  }
 };
 
 void describe_concessions(const Try& lean, Try& chosen) {
@@ -79,7 +78,8 @@ class PlanSearch {
     if (is_huge() && room > 0)
       strategies.push_back(aimed_strategy(outline_, blind_target(room), mixes_[0], 0));
     std::vector<Try> tries = attempt_all(strategies);
-    Try& lean = *std::ranges::min_element(tries.begin(), tries.begin() + lean_count, {}, &Try::lean_cost);
+    Try& lean = *std::ranges::min_element(tries.begin(), tries.begin() + lean_count, {},
+                                          [&](const Try& candidate) { return lean_cost(candidate); });
     if (budget_ == 0) return std::move(lean);
     if (tries.size() > lean_count && !fits(tries.back())) tries.pop_back();
     Try chosen = fits(lean) ? lean : within_budget(lean, tries);
@@ -90,6 +90,12 @@ class PlanSearch {
 
  private:
   bool fits(const Try& candidate) const { return candidate.bytes() <= budget_; }
+
+  double lean_cost(const Try& candidate) const {
+    return candidate.seconds() *
+           std::pow(static_cast<double>(candidate.arena() + kNegligibleArena),
+                    outline_.has_gradients ? kMemoryExponentWithGradients : kMemoryExponent);
+  }
 
   bool is_huge() const { return stages_ > kLeanEffort; }
   // For an aim that cannot be corrected.

@@ -111,6 +111,22 @@ int64_t softmax_multiply_adds(const Algebra& algebra, const Nest& nest) {
          nest.points();
 }
 
+int64_t elements_reached(const Algebra& algebra, const Nest& nest, ListView<Index> indices) {
+  double box = 1;
+  VariableSet variables = 0;
+  for (const Index index : indices) {
+    int64_t side = 1;
+    for (const Term& term : algebra[index].terms) {
+      const Atom& atom = algebra[term.atom];
+      if ((atom.variables & (only(kFirstCounter) - 1)) != 0)
+        side += std::abs(term.scale) * (atom.max - atom.min);
+    }
+    box *= static_cast<double>(side);
+    variables |= algebra[index].variables;
+  }
+  return static_cast<int64_t>(std::min(box, static_cast<double>(nest.points(variables))));
+}
+
 int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes) {
   const Expr main = nest.reductions.empty() ? nest.stores[0].value : nest.reductions[0].body;
   return vector_bytes / std::max(size_of(algebra[main].dtype), 4);

@@ -81,6 +81,10 @@ std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
 // In the two products of a nest with a softmax, which are nearly all of its work.
 int64_t softmax_multiply_adds(const Algebra& algebra, const Nest& nest);
 
+// At most how many elements the access reaches in one run of the nest. A window's taps mostly reach the same
+// ones.
+int64_t elements_reached(const Algebra& algebra, const Nest& nest, ListView<Index> indices);
+
 // How many points of the nest one vector holds.
 int lanes_for(const Algebra& algebra, const Nest& nest, int vector_bytes);
 

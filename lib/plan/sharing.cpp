@@ -42,7 +42,8 @@ double SharingCost::fetching_seconds(const expr::Nest& nest, const Place& place)
     if (is_reread || program_.values[node.source].space != Space::Arena ||
         writing_jobs_[node.source] == place.job)
       continue;
-    counts[node.source] = std::max(counts[node.source], nest.points(node.variables));
+    counts[node.source] =
+        std::max(counts[node.source], elements_reached(program_.algebra, nest, node.indices));
   }
   double bytes = 0;
   for (const auto& [value, count] : counts) {

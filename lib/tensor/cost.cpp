@@ -52,6 +52,7 @@ Outline outline_of(const Program& program, const Machine& machine) {
   for (const int64_t live : flow.live_bytes(program)) outline.peak_bytes = std::max(outline.peak_bytes, live);
   for (const auto& [value, usage] : flow.usages)
     outline.outside_bytes += usage.escapes ? program.values[value].type.bytes() : 0;
+  outline.has_gradients = std::ranges::any_of(program.values, &Value::is_gradient);
   return outline;
 }
 

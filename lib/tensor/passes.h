@@ -45,6 +45,7 @@ struct Outline {
   int64_t outside_bytes = 0;  // Of the other values, before any padding.
   // What a byte is worth when no budget is given: a small part of the time that the program spends on one.
   double fair_byte_price = 0;
+  bool has_gradients = false;
 };
 Outline outline_of(const Program& program, const Machine& machine);
 
