@@ -12,6 +12,9 @@ using expr::only;
 using loop::kNoValue;
 using loop::Value;
 
+// For a tile whose sides have no divisor nearer kMostInterleaved.
+constexpr int64_t kLargestBundle = 7;
+
 TileEmitter::TileEmitter(loop::Builder& builder, expr::Algebra& algebra, const expr::Nest& nest,
                          const RegisterTile& tile)
     : builder_(builder),
@@ -104,9 +107,9 @@ void TileEmitter::store_at(const std::vector<Point>& points, std::span<const Val
   }
   std::vector<Value> values;
   const auto evaluate = [&] { values = emitter_.emit(exprs, results); };
-  points.size() > 1 && points.size() <= kMostInterleaved&& is_heavy(algebra_, nest_)
-      ? builder_.interleave(evaluate)
-      : evaluate();
+  const bool interleaves =
+      points.size() > 1 && std::ssize(points) <= kLargestBundle && is_heavy(algebra_, nest_);
+  interleaves ? builder_.interleave(evaluate) : evaluate();
   Value whole = emitter_.emit(algebra_.truth(std::ranges::none_of(
       nest_.stores, [](const expr::Store& store) { return store.condition.has_value(); })));
   for (size_t i = 0; i < writes.size(); ++i) writes[i].value = values[2 * i];
@@ -138,7 +141,7 @@ void TileEmitter::store_rolled(const std::function<Value(size_t, Value)>& result
   for (int axis = 0; axis < nest_.rank(); ++axis) {
     if ((parallel_ & only(axis)) == 0 || places[axis].repeated != kNoValue || !is_heavy(algebra_, nest_))
       continue;
-    for (int64_t size = bundle + 1; size <= kMostInterleaved; ++size) {
+    for (int64_t size = bundle + 1; size <= (bundle > 2 ? kMostInterleaved : kLargestBundle); ++size) {
       if (places[axis].unroll % size == 0) std::tie(bundled_axis, bundle) = std::pair(axis, size);
     }
   }
