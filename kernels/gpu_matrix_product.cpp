@@ -136,7 +136,7 @@ class MatrixProduct : public GpuProduct {
     return math::apply(builder_, ScalarOp::Cast, DType::F32, {value.value()});
   }
 
-  loop::MatrixShape shape_;
+  MatrixShape shape_;
   int down_;  // How many matrices a subgroup has, each way.
   int across_;
   Number row_subgroup_ = 0;

@@ -54,7 +54,7 @@ struct GpuTiles {
   Side columns;
   int depth = 1;    // Reduced points in a slab.
   int buffers = 1;  // With two, a slab is stored while the one before it is read.
-  std::optional<loop::MatrixShape> matrices;
+  std::optional<MatrixShape> matrices;
 
   // In elements of shared memory. A line there is one term of a side; for matrices it is pairs of whatever
   // was fetched together. The padding spreads lines over the banks, and keeps runs aligned.

@@ -46,7 +46,7 @@ void read_target_setting(const std::string& text, GpuTarget& target) {
     }
     return;
   }
-  loop::MatrixShape shape = {parse_dtype(key).value_or(DType::F32)};
+  MatrixShape shape = {parse_dtype(key).value_or(DType::F32)};
   if (!is_narrow_float(shape.dtype)) refuse_target("cores, threads, shared, subgroup, f16 or bf16", text);
   char times = 0;
   value >> shape.rows >> times >> shape.columns >> times >> shape.depth;
@@ -57,12 +57,12 @@ void read_target_setting(const std::string& text, GpuTarget& target) {
 
 }  // namespace
 
-std::optional<loop::MatrixShape> GpuTarget::matrices_of(DType dtype) const {
-  const auto found = std::ranges::find(matrices, dtype, &loop::MatrixShape::dtype);
+std::optional<MatrixShape> GpuTarget::matrices_of(DType dtype) const {
+  const auto found = std::ranges::find(matrices, dtype, &MatrixShape::dtype);
   return found != matrices.end() ? std::optional(*found) : std::nullopt;
 }
 
-bool is_usable(const loop::MatrixShape& shape) {
+bool is_usable(const MatrixShape& shape) {
   return std::ranges::all_of(std::array{shape.rows, shape.columns, shape.depth},
                              [](int size) { return size == 8 || size == 16 || size == 32; });
 }
@@ -73,7 +73,7 @@ std::string name_of(const GpuTarget& target) {
     if (target.*setting.field != GpuTarget().*setting.field)
       name += cat(',', setting.key, '=', target.*setting.field);
   }
-  for (const loop::MatrixShape& shape : target.matrices) name += cat(',', shape);
+  for (const MatrixShape& shape : target.matrices) name += cat(',', shape);
   return name;
 }
 

@@ -13,10 +13,10 @@ struct GpuTarget {
   int cores = 32;     // Each runs whole workgroups.
   int threads = 128;  // The most in a workgroup.
   int shared_bytes = 16384;
-  int subgroup_size = 0;                    // Only matrices depend on it.
-  std::vector<loop::MatrixShape> matrices;  // One for a dtype, at most.
+  int subgroup_size = 0;              // Only matrices depend on it.
+  std::vector<MatrixShape> matrices;  // One for a dtype, at most.
 
-  std::optional<loop::MatrixShape> matrices_of(DType dtype) const;
+  std::optional<MatrixShape> matrices_of(DType dtype) const;
 
   // These are guesses, and only rank schedules.
   static constexpr double kCoreInstructionsPerSecond = 2.5e11;
@@ -27,7 +27,7 @@ struct GpuTarget {
 };
 
 // Each size is 8, 16 or 32.
-bool is_usable(const loop::MatrixShape& shape);
+bool is_usable(const MatrixShape& shape);
 
 std::string name_of(const GpuTarget& target);
 GpuTarget parse_gpu_target(const std::string& name);

@@ -90,7 +90,7 @@ class TileShaper {
  private:
   // The squarest share for each subgroup loads the fewest matrices.
   bool deal_matrices() {
-    const loop::MatrixShape& matrix = *tiles.matrices;
+    const MatrixShape& matrix = *tiles.matrices;
     GpuTiles::Side& rows = tiles.rows;
     GpuTiles::Side& columns = tiles.columns;
     int fewest_lines = INT32_MAX;

@@ -76,7 +76,7 @@ GpuTarget target_of(const gpu::DeviceInfo& device) {
       .shared_bytes = std::min(device.shared_bytes, kMostSharedBytes)};
   if (device.cores > 0) target.cores = device.cores;
   for (const DType dtype : {DType::F16, DType::BF16}) {
-    const auto volume = [&](const loop::MatrixShape& shape) {
+    const auto volume = [&](const MatrixShape& shape) {
       return shape.dtype == dtype && kernels::is_usable(shape) ? shape.rows * shape.columns * shape.depth : 0;
     };
     const auto largest = std::ranges::max_element(device.matrices, {}, volume);
@@ -89,7 +89,7 @@ GpuTarget target_of(const gpu::DeviceInfo& device) {
 Backend vulkan_backend(const CompileOptions& options) {
   const GpuTarget target = gpu_target_for(options);
   Backend backend = {name_of(target)};
-  for (const loop::MatrixShape& shape : target.matrices) backend.matrix_dtypes.push_back(shape.dtype);
+  for (const MatrixShape& shape : target.matrices) backend.matrix_dtypes.push_back(shape.dtype);
   backend.settings.machine = gpu_machine(target);
   backend.settings.launch_shape = [target](const expr::Kernel& kernel) {
     return gpu_launch_shape(kernel, target);

@@ -4,7 +4,7 @@
 #include <memory>
 #include <optional>
 
-#include "loop/ir.h"
+#include "base/matrix_shape.h"
 #include "runtime/plan.h"
 
 namespace toposc::gpu {
@@ -19,7 +19,7 @@ struct DeviceInfo {
   int cores = 0;         // 0 if its driver does not say.
   int most_threads = 0;  // In a workgroup, as is the shared memory.
   int shared_bytes = 0;
-  std::vector<loop::MatrixShape> matrices;
+  std::vector<MatrixShape> matrices;
   std::vector<std::string> lacks;  // What some plans need and it does not have.
   std::string obstacle;            // Why it can run no plan at all, if so.
 };

@@ -42,10 +42,6 @@ void print_block(std::ostream& out, const Function& function, const Block& block
 
 }  // namespace
 
-std::ostream& operator<<(std::ostream& out, const MatrixShape& shape) {
-  return out << shape.dtype << '=' << shape.rows << 'x' << shape.columns << 'x' << shape.depth;
-}
-
 std::string to_string(const Function& function) {
   constexpr std::array kKindNames = {"argument", "private", "shared"};
   std::ostringstream out;

@@ -7,19 +7,10 @@
 #include <vector>
 
 #include "base/cpu_target.h"
+#include "base/matrix_shape.h"
 #include "base/scalar.h"
 
 namespace toposc::loop {
-
-// What a subgroup multiplies in one instruction: rows x depth by depth x columns, of `dtype`, summed in f32.
-struct MatrixShape {
-  DType dtype = DType::F16;
-  int rows = 0;
-  int columns = 0;
-  int depth = 0;
-  bool operator==(const MatrixShape&) const = default;
-};
-std::ostream& operator<<(std::ostream& out, const MatrixShape& shape);  // "f16=16x8x16".
 
 // A matrix is one value of a whole subgroup.
 enum class MatrixRole : uint8_t { None, Left, Right, Sum };

@@ -60,7 +60,7 @@ Id Module::type(DType dtype) {
   return type(spv::OpTypeInt, {width, 0});
 }
 
-Id Module::matrix(const loop::MatrixShape& shape, loop::MatrixRole role) {
+Id Module::matrix(const MatrixShape& shape, loop::MatrixRole role) {
   using enum loop::MatrixRole;
   constexpr uint32_t kBFloat16Encoding = 0;
   require(kCapabilityMatrices);

@@ -38,7 +38,7 @@ class Module {
   Id type(spv::Op op, const Words& operands = {});
   Id type(DType dtype);
   Id words(int count) { return type(spv::OpTypeVector, {type(DType::U32), static_cast<uint32_t>(count)}); }
-  Id matrix(const loop::MatrixShape& shape, loop::MatrixRole role);
+  Id matrix(const MatrixShape& shape, loop::MatrixRole role);
   Id pointer(spv::StorageClass storage, Id pointee) { return type(spv::OpTypePointer, {storage, pointee}); }
   Id constant(Scalar value);
   Id filled(Id matrix_type, Scalar value) {

@@ -15,7 +15,7 @@ using loop::Opcode;
 
 // A module keeps these as its specialization constants, which nothing in it uses.
 void for_each_trait(ShaderTraits& traits, const auto& visit) {
-  loop::MatrixShape& shape = traits.matrices;
+  MatrixShape& shape = traits.matrices;
   std::apply([&](auto&... each) { (visit(each), ...); },
              std::tie(traits.wave, traits.workgroup_size, shape.dtype, shape.rows, shape.columns, shape.depth,
                       traits.subgroup_size, traits.shared_bytes));

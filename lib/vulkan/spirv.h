@@ -35,7 +35,7 @@ struct ShaderTraits {
   // As in loop::Function.
   int64_t wave = 0;
   int workgroup_size = 0;
-  loop::MatrixShape matrices;
+  MatrixShape matrices;
   int subgroup_size = 0;
   int64_t shared_bytes = 0;
 
