@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <array>
 #include <iostream>
 
@@ -63,4 +65,8 @@ std::span<const CommandEntry> all_commands() { return kCommands; }
 
 }  // namespace toposc
 
-int main(int argc, char** argv) { return static_cast<int>(toposc::run_program(argc, argv)); }
+int main(int argc, char** argv) {
+  // The passes free millions of small blocks, which cost more to join later, in sweeps, than at once.
+  mallopt(M_MXFAST, 0);
+  return static_cast<int>(toposc::run_program(argc, argv));
+}

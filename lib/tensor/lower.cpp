@@ -17,6 +17,24 @@ constexpr int kHighestRank = 32;
 // A wider concat is a tree of stages, so that no expression grows without bound.
 constexpr size_t kWidestConcat = 8;
 
+// The nodes that only the next step of an optimiser's arithmetic reads. They would be half of all stages, and
+// every one would be inlined.
+std::vector<bool> steps_within_updates(const Graph& graph) {
+  std::vector<int> readers(graph.nodes.size());
+  std::vector<bool> is_step(graph.nodes.size());
+  for (const Output& output : graph.outputs) ++readers[output.node];
+  for (const Variable& variable : graph.variables) {
+    if (variable.next != kNoNode) ++readers[variable.next];
+  }
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    const bool is_update = graph.origin_of(id).phase == Phase::Update && node.as<primitive::Map>() != nullptr;
+    for (const NodeId input : graph.dependencies(id))
+      is_step[input] = ++readers[input] == 1 && is_update && graph.nodes[input].origin == node.origin;
+  }
+  return is_step;
+}
+
 // Lowers one graph, the model's or a scan's body, into one block.
 class GraphLowering {
  public:
@@ -31,7 +49,8 @@ class GraphLowering {
         depth_(outer != nullptr ? outer->depth_ + 1 : 0),
         tensors_(graph.nodes.size()),
         unlisted_(graph.nodes.size()),
-        provenances_(graph.origins.size(), -1) {}
+        provenances_(graph.origins.size(), -1),
+        is_within_update_(steps_within_updates(graph)) {}
 
   void lower_model() {
     std::vector<std::pair<ValueId, NodeId>> updates;
@@ -168,7 +187,10 @@ class GraphLowering {
   Expr lower(const primitive::Map& map, const Node& node) {
     std::vector<Expr> operands;
     for (const NodeId input : node.inputs) operands.push_back(tensors_[input]);
-    return writer_.map(node.type.shape, compute(map.op, node.type.dtype, std::move(operands)));
+    const Expr body = compute(map.op, node.type.dtype, std::move(operands));
+    // What varies along no axis is worth computing once.
+    return is_within_update_[current_] && algebra_[body].variables != 0 ? body
+                                                                        : writer_.map(node.type.shape, body);
   }
 
   Expr lower(const primitive::Reshape& /*reshape*/, const Node& node) {
@@ -381,7 +403,8 @@ class GraphLowering {
   std::vector<Expr> sources_;  // By variable.
   std::vector<Expr> tensors_;  // By node.
   std::vector<std::vector<int>> unlisted_;
-  std::vector<int> provenances_;  // By origin.
+  std::vector<int> provenances_;        // By origin.
+  std::vector<bool> is_within_update_;  // By node.
   std::map<NodeId, std::vector<Expr>> scan_results_;
 };
 
