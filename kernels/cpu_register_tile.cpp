@@ -60,6 +60,7 @@ constexpr double kSecondLevelCycles = 2.4;
 // Bounds on unrolled code, in instructions: they set the compile time.
 constexpr double kLargestLoopBody = 300;
 constexpr int64_t kMostUnrolledTaps = 7;
+constexpr int64_t kMostVectorsAcrossSeams = 16;
 
 class TileSearch {
  public:
@@ -183,9 +184,26 @@ class TileSearch {
     if (factors_) body_.back().variables = ~VariableSet{0};
     pack_cycles_ = 0;
     slide_ = find_slide();
+    seams_ = count_seams();
     try_unrolling(0, 0);
     if (axis >= 0 && factors_ && ((factors_->left_only | factors_->right_only) & only(axis)) != 0)
       try_packing();
+  }
+
+  // The places along a map's vector axis where it changes its source, as one that reads a concat does.
+  int64_t count_seams() const {
+    if (reduced_ != 0 || tile_.vector_axis < 0) return 0;
+    return std::ranges::count_if(nest_.walk_stores(algebra_), [&](Expr part) {
+      return algebra_[part].kind == expr::Node::Kind::NonNegative &&
+             algebra_[part].variables == only(tile_.vector_axis);
+    });
+  }
+
+  // With the whole axis unrolled, each vector reads only the sources that lie in it.
+  double share_of_sources() const {
+    if (seams_ < 2 || tile_.tiles_along(nest_, tile_.vector_axis) > 1) return 1;
+    const auto seams = static_cast<double>(seams_);
+    return (1 + (seams / static_cast<double>(tile_.unroll[tile_.vector_axis]))) / (1 + seams);
   }
 
   std::optional<Slide> find_slide() const {
@@ -247,7 +265,7 @@ class TileSearch {
     } else if (reduced_ != 0) {
       for (int64_t factor = 2; factor <= (is_vector_axis ? 8 : 14); ++factor) offer(factor);
     } else if (is_vector_axis) {
-      if (most <= 4) offer(most);
+      if (most <= (seams_ < 2 ? 4 : kMostVectorsAcrossSeams)) offer(most);
       for (int64_t factor = 2; is_heavy_ && factor <= kMostInterleaved; ++factor) offer(factor);
     } else {
       if (is_heavy_) offer(kMostInterleaved);
@@ -373,12 +391,14 @@ class TileSearch {
     const bool slides =
         slide_ && tile_.unroll[slide_->axis] > 1 && tile_.unroll[innermost_reduced_] > std::abs(slide_->taps);
     tile_.slide = slides ? slide_ : std::nullopt;
-    const Issue epilogue = issue_of(epilogue_, parallel_, ~VariableSet{0});
+    Issue epilogue = issue_of(epilogue_, parallel_, ~VariableSet{0});
+    epilogue = {epilogue.operations * share_of_sources(), epilogue.loads * share_of_sources()};
     double cycles = epilogue.cycles() + 1;
     // Without others to alternate with, a long chain of arithmetic waits on itself.
     if (is_heavy_ && reduced_ == 0)
       cycles *= 1 + (1 / static_cast<double>(points > kMostInterleaved ? 1 : points));
-    double code = reduced_ == 0 && points > 1 ? epilogue.instructions() / 2 : 0;
+    double code =
+        reduced_ == 0 && points > 1 ? epilogue.instructions() / (share_of_sources() < 1 ? 4 : 2) : 0;
     if (reduced_ != 0) {
       const int64_t taps = tile_.unroll[innermost_reduced_];
       const auto sums = points * std::ssize(nest_.reductions);
@@ -412,6 +432,7 @@ class TileSearch {
   RegisterTile tile_;
   RegisterTile best_;
   std::optional<Slide> slide_;
+  int64_t seams_ = 0;
   std::vector<Item> body_;
   std::vector<Item> epilogue_;
   double pack_cycles_ = 0;  // For each vector along the vector axis.
