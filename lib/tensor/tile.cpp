@@ -8,11 +8,12 @@ namespace toposc::tensor {
 namespace {
 
 constexpr int kDeepestTiling = 3;
-// Bounds the search: the longest chain is this over the number of statements, within the limits below. A
-// program that reaches the lower one gets no tiles within tiles.
+// Bounds the search: the longest chain is this over the number of statements, within the limits below.
 constexpr int kSearchWork = 100'000;
 constexpr int kLongestChain = 512;
-constexpr int kShortestLimit = 12;
+constexpr int kShortestLimit = 6;
+// A longer program gets no tiles within tiles.
+constexpr size_t kLongestNested = 8000;
 
 struct TiledChain {
   Chain chain;
@@ -214,7 +215,7 @@ std::vector<Level> tile_block(Program& program, const Machine& machine, const Me
 
 void tile_chains(Program& program, const Machine& machine, const MemoryGoal& goal) {
   std::vector<Level> levels = {{&program.body, machine.threads, 0, 1, 0, goal.target_bytes}};
-  const int deepest = std::ssize(program.body) * kShortestLimit > kSearchWork ? 1 : kDeepestTiling;
+  const int deepest = program.body.size() > kLongestNested ? 1 : kDeepestTiling;
   while (!levels.empty()) {
     choose_layouts(program, machine);  // For the vector axes, which tiles should not starve.
     const std::vector<int> use_counts = count_uses(program);
