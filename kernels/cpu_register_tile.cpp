@@ -57,6 +57,7 @@ constexpr double kLoadsPerCycle = 2;
 constexpr double kLatency = 5;
 // What a vector from the second-level cache takes.
 constexpr double kSecondLevelCycles = 2.4;
+constexpr int64_t kLoadsClustered = 4;
 // Bounds on unrolled code, in instructions: they set the compile time.
 constexpr double kLargestLoopBody = 300;
 constexpr int64_t kMostUnrolledTaps = 7;
@@ -324,9 +325,16 @@ class TileSearch {
 
   bool fits_registers(int64_t accumulators) const {
     if (!factors_) return 2 * accumulators <= target_.vector_registers;
-    const int64_t held = std::min(tile_.points(algebra_[factors_->left].variables & parallel_),
-                                  tile_.points(algebra_[factors_->right].variables & parallel_));
-    return accumulators + (held * (tile_.slide ? tile_.unroll[innermost_reduced_] : 1)) + 1 <=
+    const VariableSet left = algebra_[factors_->left].variables & parallel_;
+    const VariableSet right = algebra_[factors_->right].variables & parallel_;
+    const auto [held, passing] =
+        tile_.points(left) < tile_.points(right) ? std::pair(left, right) : std::pair(right, left);
+    // LLVM loads neighbouring vectors together, ahead of their uses, so they do not pass through one
+    // register.
+    const bool loads_together =
+        is_vector(passing) && !is_vector(held) && tile_.points(passing) > tile_.points(held);
+    return accumulators + (tile_.points(held) * (tile_.slide ? tile_.unroll[innermost_reduced_] : 1)) +
+               (loads_together ? std::min(tile_.points(passing), kLoadsClustered) : 1) <=
            target_.vector_registers;
   }
 
