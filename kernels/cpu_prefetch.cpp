@@ -27,6 +27,12 @@ Index first_lane(expr::Algebra& algebra, Index address) {
   return expr::Rewriter(algebra).bind(expr::kLane, algebra.constant(0))(address);
 }
 
+// The address's constant goes in the instruction, so that neighbouring points share the rest.
+void prefetch_at(loop::Builder& builder, TileEmitter& tiles, int memory, Index address, int64_t ahead = 0) {
+  const int64_t constant = tiles.algebra()[address].constant;
+  builder.prefetch(memory, tiles.emitter().emit(tiles.algebra().shift(address, -constant)), constant + ahead);
+}
+
 }  // namespace
 
 std::optional<PanelPrefetcher> PanelPrefetcher::plan(expr::Kernel& kernel, const expr::Nest& nest,
@@ -37,7 +43,7 @@ std::optional<PanelPrefetcher> PanelPrefetcher::plan(expr::Kernel& kernel, const
   const int axis = tile.vector_axis;
   if (!factors || axis < 0 || ((factors->left_only | factors->right_only) & only(axis)) == 0)
     return std::nullopt;
-  const Expr operand = (factors->left_only & only(axis)) != 0 ? factors->left : factors->right;
+  const Expr operand = factors->split_by(axis).first;
   const expr::Node& load = algebra[algebra.walk({&operand, 1}).front()];
   const int64_t tiles = schedule.tiles_per_task(nest);
   if (load.kind != expr::Node::Kind::Load || !is_cold(kernel.arguments[load.source]) ||
@@ -135,8 +141,7 @@ std::optional<RowPrefetcher> RowPrefetcher::plan(const expr::Kernel& kernel, con
   const RegisterTile& tile = schedule.tile;
   const auto factors = factors_of(algebra, nest);
   if (!factors || tile.vector_axis < 0) return std::nullopt;
-  const expr::Node& load =
-      algebra[(factors->left_only & only(tile.vector_axis)) != 0 ? factors->right : factors->left];
+  const expr::Node& load = algebra[factors->split_by(tile.vector_axis).second];
   const int64_t size = size_of(load.dtype);
   if (load.kind != expr::Node::Kind::Load || (load.variables & only(tile.vector_axis)) != 0 ||
       algebra[load.indices[0]].has_lookup || kernel.arguments[load.source].count * size < kSmallestDistant)
@@ -166,12 +171,10 @@ std::optional<RowPrefetcher> RowPrefetcher::plan(const expr::Kernel& kernel, con
 }
 
 void RowPrefetcher::ask(loop::Builder& builder, TileEmitter& tiles, int64_t length) const {
-  expr::Algebra& algebra = tiles.algebra();
   for (const TileEmitter::Point& row : tiles.points(rows_)) {
     const Index first = tiles.at(row)(address_);
-    const int64_t offset = algebra[first].constant;
     for (int64_t at = 0; at < length; at += line_)
-      builder.prefetch(memory_, tiles.emitter().emit(algebra.shift(first, -offset)), offset + distance_ + at);
+      prefetch_at(builder, tiles, memory_, first, distance_ + at);
   }
 }
 
@@ -189,11 +192,8 @@ void prefetch_epilogue(loop::Builder& builder, expr::Kernel& kernel, const expr:
   sort_unique(places);
   for (const auto& [memory, address] : places) {
     if (!is_cold(kernel.arguments[memory]) || algebra[address].has_lookup) continue;
-    for (const TileEmitter::Point& point : tiles.points(parallel)) {
-      const Index first = first_lane(algebra, tiles.at(point)(address));
-      builder.prefetch(memory, tiles.emitter().emit(algebra.shift(first, -algebra[first].constant)),
-                       algebra[first].constant);
-    }
+    for (const TileEmitter::Point& point : tiles.points(parallel))
+      prefetch_at(builder, tiles, memory, first_lane(algebra, tiles.at(point)(address)));
   }
 }
 

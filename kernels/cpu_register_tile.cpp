@@ -223,9 +223,7 @@ class TileSearch {
   }
 
   void try_packing() {
-    const bool is_left = (factors_->left_only & only(tile_.vector_axis)) != 0;
-    const Expr operand = is_left ? factors_->left : factors_->right;
-    const Expr other = is_left ? factors_->right : factors_->left;
+    const auto [operand, other] = factors_->split_by(tile_.vector_axis);
     const VariableSet variables = algebra_[operand].variables;
     const int along = transposed_axis(algebra_, nest_, operand, tile_.vector_axis, tile_.lanes);
     double cycles_per_vector = 2;

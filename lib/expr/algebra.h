@@ -27,6 +27,7 @@ constexpr VariableSet only(int variable) { return VariableSet{1} << variable; }
 // The counter of the plan loop at depth d is variable kFirstCounter + d; those below are a stage's axes.
 inline constexpr int kFirstCounter = 56;
 inline constexpr int kVariableCount = 64;
+inline constexpr VariableSet kAxes = only(kFirstCounter) - 1;
 // The variable that runs across a vector's lanes. Bind an axis to a sum with it to vectorise that axis.
 inline constexpr int kLane = kFirstCounter - 1;
 

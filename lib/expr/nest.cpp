@@ -118,8 +118,7 @@ int64_t elements_reached(const Algebra& algebra, const Nest& nest, ListView<Inde
     int64_t side = 1;
     for (const Term& term : algebra[index].terms) {
       const Atom& atom = algebra[term.atom];
-      if ((atom.variables & (only(kFirstCounter) - 1)) != 0)
-        side += std::abs(term.scale) * (atom.max - atom.min);
+      if ((atom.variables & kAxes) != 0) side += std::abs(term.scale) * (atom.max - atom.min);
     }
     box *= static_cast<double>(side);
     variables |= algebra[index].variables;

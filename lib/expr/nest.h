@@ -75,6 +75,11 @@ struct Factors {
   VariableSet left_only = 0;
   VariableSet right_only = 0;
   bool skips_zeros = false;  // The product is a Scale.
+
+  // For an axis that only one factor varies along: that factor, and then the other.
+  std::pair<Expr, Expr> split_by(int axis) const {
+    return (left_only & only(axis)) != 0 ? std::pair(left, right) : std::pair(right, left);
+  }
 };
 std::optional<Factors> factors_of(const Algebra& algebra, const Nest& nest);
 

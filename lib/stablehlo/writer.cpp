@@ -49,10 +49,10 @@ std::string string_literal(std::string_view text) {
   return literal + '"';
 }
 
-std::string list_of(const Shape& numbers) { return cat("[", joined_by(numbers, std::identity()), "]"); }
+std::string list_of(const Shape& numbers) { return cat("[", join(numbers), "]"); }
 
 std::string array_of(const Shape& numbers) {
-  return cat("array<i64", numbers.empty() ? "" : ": ", joined_by(numbers, std::identity()), ">");
+  return cat("array<i64", numbers.empty() ? "" : ": ", join(numbers), ">");
 }
 
 Shape counting(int64_t first, int64_t end) {

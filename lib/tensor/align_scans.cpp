@@ -3,7 +3,6 @@
 // that the product reads. With the gates on an axis of their own, and the state in two slots that take turns,
 // a thread can take its hidden units through both.
 #include <algorithm>
-#include <numeric>
 
 #include "base/lists.h"
 #include "tensor/axes.h"
@@ -120,16 +119,14 @@ void alternate_slots(Program& program, const Repeat& scan, ValueId carry) {
 }  // namespace
 
 void align_scans(Program& program, const Machine& machine) {
-  if (machine.threads == 1 || std::ranges::none_of(program.body, is_flat_scan)) return;
-  const std::vector<int> use_counts = count_uses(program);
-  for (Statement& statement : program.body) {
-    if (!is_flat_scan(statement)) continue;
+  if (machine.threads == 1) return;
+  for_each_flat_scan(program, [&](Statement& statement, const Dataflow& flow) {
     Repeat& scan = *statement.repeat();
-    const Dataflow flow(program, scan.body, use_counts);
+
     const std::vector<ValueId> carries = contested_carries(program, scan.body, flow);
     if (!carries.empty()) separate_gates(program, scan.body, flow);
     for (const ValueId carry : carries) alternate_slots(program, scan, carry);
-  }
+  });
 }
 
 }  // namespace toposc::tensor

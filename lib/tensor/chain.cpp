@@ -14,7 +14,7 @@ constexpr int64_t kSmallRatio = 16;
 // Overlaps add up, so longer chains of windows recompute too much.
 constexpr size_t kMostWindows = 12;
 
-constexpr VariableSet kAxes = only(expr::kFirstCounter) - 1;
+using expr::kAxes;
 
 std::optional<Sweep> sweep_along(Algebra& algebra, std::span<const Index> indices, int axis, int64_t extent) {
   const auto varies = [&](Index index) { return (algebra[index].variables & only(axis)) != 0; };

@@ -17,12 +17,27 @@ void visit_uses(const Program& program, const Block& block, const std::function<
   }
 }
 
+bool is_flat_scan(const Statement& statement) {
+  constexpr size_t kLongestBody = 200;
+  const Repeat* scan = statement.repeat();
+  return scan != nullptr && scan->is_scan && scan->body.size() <= kLongestBody &&
+         std::ranges::all_of(scan->body, [](const Statement& inner) { return inner.stage() != nullptr; });
+}
+
 }  // namespace
 
 std::vector<int> count_uses(const Program& program) {
   std::vector<int> counts(program.values.size());
   visit_uses(program, program.body, [&](ValueId value) { ++counts[value]; });
   return counts;
+}
+
+void for_each_flat_scan(Program& program, const std::function<void(Statement&, const Dataflow&)>& visit) {
+  if (std::ranges::none_of(program.body, is_flat_scan)) return;
+  const std::vector<int> use_counts = count_uses(program);
+  for (Statement& statement : program.body) {
+    if (is_flat_scan(statement)) visit(statement, Dataflow(program, statement.repeat()->body, use_counts));
+  }
 }
 
 int Dataflow::Usage::first() const { return writers.empty() ? readers.front() : writers.front(); }

@@ -36,4 +36,8 @@ struct Dataflow {
 // For each value, the number of stages that read it plus the number that write it.
 std::vector<int> count_uses(const Program& program);
 
+// Visits each outermost scan whose body is a few stages with no loop, with that body's dataflow.
+void for_each_flat_scan(Program& program,
+                        const std::function<void(Statement& scan, const Dataflow& flow)>& visit);
+
 }  // namespace toposc::tensor

@@ -9,7 +9,7 @@
 namespace toposc::tensor {
 namespace {
 
-constexpr VariableSet kCounters = ~(only(expr::kFirstCounter) - 1);
+constexpr VariableSet kCounters = ~expr::kAxes;
 
 // From `start` on along an axis, of a stage or of a value.
 struct Tail {

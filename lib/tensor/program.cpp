@@ -73,13 +73,6 @@ Effects Program::effects(const Statement& statement) const {
   return all;
 }
 
-bool is_flat_scan(const Statement& statement) {
-  constexpr size_t kLongestBody = 200;
-  const Repeat* scan = statement.repeat();
-  return scan != nullptr && scan->is_scan && scan->body.size() <= kLongestBody &&
-         std::ranges::all_of(scan->body, [](const Statement& inner) { return inner.stage() != nullptr; });
-}
-
 void for_each_stage(Block& block, const std::function<void(Stage&)>& visit) {
   for (Statement& statement : block) {
     if (Stage* stage = statement.stage()) {

@@ -115,9 +115,6 @@ struct Program {
   mutable std::vector<ValueId> sources_;
 };
 
-// A scan whose body is a few stages, with no loop.
-bool is_flat_scan(const Statement& statement);
-
 void for_each_stage(Block& block, const std::function<void(Stage&)>& visit);
 // Inner blocks first.
 void for_each_block(Block& block, const std::function<void(Block&)>& visit);

@@ -102,13 +102,10 @@ Repeat over_rows(Algebra& algebra, Repeat scan, const std::vector<int>& axes, in
 }  // namespace
 
 void share_scans(Program& program, const Machine& machine) {
-  if (machine.threads == 1 || std::ranges::none_of(program.body, is_flat_scan)) return;
-
-  const std::vector<int> use_counts = count_uses(program);
-  for (Statement& statement : program.body) {
-    if (!is_flat_scan(statement)) continue;
+  if (machine.threads == 1) return;
+  for_each_flat_scan(program, [&](Statement& statement, const Dataflow& flow) {
     const Block& body = statement.repeat()->body;
-    const Dataflow flow(program, body, use_counts);
+
     const ChainFinder finder(program, body, flow);
     for (int axis = 0; axis < body[0].stage()->nest.rank(); ++axis) {
       const auto axes = RowFinder(body, flow, finder).find(axis);
@@ -116,7 +113,7 @@ void share_scans(Program& program, const Machine& machine) {
       statement = {over_rows(program.algebra, std::move(*statement.repeat()), *axes, machine.threads)};
       break;
     }
-  }
+  });
 }
 
 }  // namespace toposc::tensor
